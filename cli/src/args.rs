@@ -4,13 +4,42 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+use pagestore_files::Location;
+use pagestore_rows::Driver;
 
+use crate::file_args::{Reading, Writing, location};
 use crate::lab_args::{Experiments, Lab};
+
+const EXAMPLES: &str = "Examples:
+  pagestore schema sales.csv
+  pagestore sort sales.csv --by 'region, price desc' -o sorted.csv
+  pagestore aggregate sales.csv --by region --agg 'sum(price) as total, count(*)'
+  pagestore join sales.csv shops.parquet --on 'shop = id' -o joined.parquet
+
+Formats: Parquet, CSV, TSV, JSON Lines and Arrow IPC. Text may be compressed with gzip or zstd.";
+
+const SORT_EXAMPLES: &str = "Examples:
+  pagestore sort sales.csv --by 'region, price desc' -o sorted.parquet
+  pagestore sort exports/ --by 'price desc' --select 'shop, price' --limit 10
+  xzcat log.tsv.xz | pagestore sort - --no-header --by column2 --memory 1GiB -o log.tsv.zst";
+
+const AGGREGATE_EXAMPLES: &str = "Examples:
+  pagestore aggregate sales.csv --by region --agg 'sum(price) as total, count(*)'
+  pagestore aggregate log.jsonl.gz --by 'substr(time, 1, 10) as day' --agg 'count(distinct user)'
+  pagestore aggregate a.csv b.csv --by email -o unique.csv";
+
+const JOIN_EXAMPLES: &str = "Examples:
+  pagestore join sales.csv shops.parquet --on 'shop = id' --how left -o joined.parquet
+  pagestore join customers.csv bounced.csv --on email --how anti -o reachable.csv";
+
+const COMPLETIONS_EXAMPLES: &str = "Examples:
+  source <(pagestore completions bash)
+  pagestore completions fish > ~/.config/fish/completions/pagestore.fish";
 
 /// Sorts, groups and joins files that are larger than memory.
 #[derive(Parser)]
-#[command(name = "pagestore", version)]
+#[command(name = "pagestore", version, after_help = EXAMPLES, max_term_width = 120)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -19,30 +48,44 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Sort rows
-    #[command(after_help = "Example:\n  pagestore sort sales.parquet --by 'region, price desc' -o sorted.parquet")]
+    #[command(after_help = SORT_EXAMPLES)]
     Sort(SortArgs),
     /// Group rows, and compute sums, counts and more for each group
-    #[command(
-        after_help = "Example:\n  pagestore aggregate sales.parquet --by region --agg 'sum(price) as total, count(*)'"
-    )]
+    #[command(after_help = AGGREGATE_EXAMPLES)]
     Aggregate(AggregateArgs),
     /// Join two files on equal keys
-    #[command(
-        after_help = "Example:\n  pagestore join sales.parquet shops.parquet --on 'shop = id' --how left -o joined.parquet"
-    )]
+    #[command(after_help = JOIN_EXAMPLES)]
     Join(JoinArgs),
+    /// Show the columns of a file, and their types
+    #[command(after_help = "Example:\n  pagestore schema sales.csv --full-scan")]
+    Schema(SchemaArgs),
     /// Generate TPC-H data, run all three far over budget, and check the answers
     Demo,
     /// Measure spill policies, replay traces and look at pages
     #[command(subcommand)]
     Lab(Lab),
+    /// Print a script that lets a shell complete commands and options
+    #[command(after_help = COMPLETIONS_EXAMPLES)]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct SchemaArgs {
+    /// Files or folders with the same columns, or - for standard input
+    #[arg(required = true, value_parser = location(), value_hint = ValueHint::AnyPath)]
+    pub input: Vec<Location>,
+    #[command(flatten)]
+    pub reading: Reading,
 }
 
 #[derive(Args)]
 pub struct SortArgs {
-    /// Files with the same columns
-    #[arg(required = true)]
-    pub input: Vec<PathBuf>,
+    /// Files or folders with the same columns, or - for standard input
+    #[arg(required = true, value_parser = location(), value_hint = ValueHint::AnyPath)]
+    pub input: Vec<Location>,
     /// The keys, as in 'a, b desc nulls first'
     #[arg(long, value_name = "KEYS")]
     pub by: String,
@@ -67,9 +110,9 @@ pub struct SortArgs {
 
 #[derive(Args)]
 pub struct AggregateArgs {
-    /// Files with the same columns
-    #[arg(required = true)]
-    pub input: Vec<PathBuf>,
+    /// Files or folders with the same columns, or - for standard input
+    #[arg(required = true, value_parser = location(), value_hint = ValueHint::AnyPath)]
+    pub input: Vec<Location>,
     /// The keys, as in 'a, substr(b, 1, 8) as prefix' [default: one group]
     #[arg(long, value_name = "KEYS", required_unless_present = "agg")]
     pub by: Option<String>,
@@ -88,10 +131,12 @@ pub struct AggregateArgs {
 
 #[derive(Args)]
 pub struct JoinArgs {
-    /// The left input
-    pub left: PathBuf,
-    /// The right input
-    pub right: PathBuf,
+    /// A file, a folder, or - for standard input
+    #[arg(value_parser = location(), value_hint = ValueHint::AnyPath)]
+    pub left: Location,
+    /// The same for the right side
+    #[arg(value_parser = location(), value_hint = ValueHint::AnyPath)]
+    pub right: Location,
     /// The keys, as in 'a = b, id'; a name by itself is on both sides, and is written once
     #[arg(long, value_name = "KEYS")]
     pub on: String,
@@ -117,7 +162,8 @@ pub struct JoinArgs {
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Output and limits")]
 pub struct Common {
-    /// Write to FILE, whole or not at all; its extension picks the format [default: standard output]
+    /// Write to FILE, whole or not at all; its extension picks the format: .parquet, .csv, .tsv,
+    /// .jsonl, .arrow, and for text also .gz or .zst [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// Compute every row, and write none
@@ -130,7 +176,7 @@ pub struct Common {
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZero<usize>>,
     /// Where spilled pages go [default: the system's temporary folder]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub spill_dir: Option<PathBuf>,
     /// Stop with an error rather than spill more than this
     #[arg(long, value_name = "SIZE")]
@@ -138,8 +184,21 @@ pub struct Common {
     /// Write rows, time, memory and spill to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
+    /// Show no progress, summary or warnings
+    #[arg(short, long)]
+    pub quiet: bool,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub writing: Writing,
     #[command(flatten)]
     pub lab: Experiments,
+}
+
+impl Common {
+    pub fn driver(&self) -> Driver {
+        self.threads.map_or_else(Driver::default, |threads| Driver::new(threads.get()))
+    }
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

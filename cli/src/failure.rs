@@ -5,15 +5,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
-use pagestore_rows::internal::printable;
+use pagestore_files::Unforeseen;
 use pagestore_rows::pagestore::Error as MemoryError;
 use pagestore_rows::{Error, Result};
+
+use crate::preview::tell;
 
 pub enum Failure {
     /// The command makes no sense as it was given.
     WrongCall(String),
     /// The job could not be done.
     Job(String),
+    /// The job could not be done with the types that the first rows of some text suggest.
+    Unforeseen(String),
     /// Whoever reads the output has seen enough.
     ClosedPipe,
 }
@@ -22,16 +26,16 @@ impl Failure {
     pub fn report(&self) -> ExitCode {
         let status = match self {
             Self::WrongCall(_) => 2,
-            Self::Job(_) => 1,
+            Self::Job(_) | Self::Unforeseen(_) => 1,
             Self::ClosedPipe => return ExitCode::SUCCESS,
         };
-        let _ = io::Write::write_all(&mut io::stderr(), format!("error: {}\n", printable(self.message())).as_bytes());
+        tell(&format!("error: {}", self.message()));
         ExitCode::from(status)
     }
 
     pub fn message(&self) -> &str {
         match self {
-            Self::WrongCall(message) | Self::Job(message) => message,
+            Self::WrongCall(message) | Self::Job(message) | Self::Unforeseen(message) => message,
             Self::ClosedPipe => "the output was closed",
         }
     }
@@ -61,6 +65,7 @@ impl From<Error> for Failure {
             {
                 return Self::ClosedPipe;
             }
+            Error::Read { ref source, .. } if source.is::<Unforeseen>() => return Self::Unforeseen(error.to_string()),
             Error::Memory(MemoryError::BudgetTooSmall { budget, needed, .. }) => too_small(budget, needed),
             Error::Memory(MemoryError::SpillLimit { limit, .. }) => {
                 format!("the job needs to spill more than {}: raise --max-spill or --memory", ByteSize(limit))

@@ -1,85 +1,93 @@
-//! What all three operators' commands share: the budget, the output and the statistics.
+//! What all three operators' commands share: the budget, the run and the statistics.
 
-use std::io::IsTerminal;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use pagestore_files::OpenOutput;
 use pagestore_files::internal::Target;
-use pagestore_files::{Input, OpenInput, OpenOutput, Output};
 use pagestore_rows::pagestore::Error as MemoryError;
-use pagestore_rows::victim::{self, VictimPolicy};
-use pagestore_rows::{Batches, BufferManager, Discard, Driver, Error, Result};
+use pagestore_rows::{Batches, BufferManager, Discard, Error, Result, victim};
 
+use crate::args::Common;
 use crate::commands::Operation;
 use crate::failure::{Failure, too_small};
-use crate::manager;
-use crate::preview::Preview;
-
-/// Of the 32 MiB that the process may take beyond its budget, code and allocator leave this to the file readers.
-const READERS_OUTSIDE_BUDGET: usize = 12 << 20;
-
-/// What an operator is planned with.
-pub struct Inputs<'a> {
-    pub pages: &'a BufferManager,
-    pub victims: Arc<dyn VictimPolicy>,
-    pub count: &'a dyn Fn(Batches) -> Batches,
-}
+use crate::inputs::Inputs;
+use crate::preview::{Preview, tell};
+use crate::progress::{self, Counts, Progress};
+use crate::{destination, manager};
 
 struct Job {
-    pages: BufferManager,
-    rows_in: Arc<AtomicU64>,
     batches: Batches,
-    destination: Destination,
+    output: Option<OpenOutput>,
+    warnings: Vec<String>,
 }
 
-enum Destination {
-    Discard,
-    Terminal(Preview),
-    Output(OpenOutput),
+enum Refusal {
+    /// The budget is smaller than this.
+    Needs(usize),
+    Other(Failure),
 }
 
-impl Inputs<'_> {
-    pub fn open(&self, paths: &[PathBuf]) -> Result<OpenInput> {
-        Ok(Input::files(paths).open()?.compact_types().outside_budget(READERS_OUTSIDE_BUDGET))
-    }
-
-    pub fn read(&self, input: OpenInput) -> Result<Batches> {
-        Ok((self.count)(input.read(self.pages)?))
-    }
-}
-
+/// If text turns out unlike its first rows, the job starts again with types that fit all rows, where it can.
 pub fn run(operation: &dyn Operation) -> Result<(), Failure> {
-    let (start, common) = (Instant::now(), operation.common());
-    let budget = common.memory.map_or_else(default_budget, |size| size.0 as usize);
-    let Job { pages, rows_in, batches, destination } = match prepare(operation, budget) {
-        Err(Error::Memory(MemoryError::BudgetTooSmall { needed, .. })) => {
-            return Err(Failure::Job(too_small(budget, least_budget(operation, needed)?)));
+    let (start, mut common, counts) = (Instant::now(), operation.common().clone(), Arc::new(Counts::default()));
+    let outcome = attempt(operation, &common, &counts, start);
+    let is_to_a_device = destination::file(&common).is_some_and(|path| path.exists() && !path.is_file());
+    let can_repeat = !is_to_a_device && !counts.has_printed.load(Relaxed) && operation.is_repeatable();
+    match outcome {
+        Err(Failure::Unforeseen(_)) if can_repeat && !common.reading.full_scan => {
+            if progress::is_wanted(&common) {
+                tell("note: the first rows do not settle the types, so all rows are scanned first; --types saves that");
+            }
+            common.reading.full_scan = true;
+            attempt(operation, &common, &Arc::default(), start)
         }
-        prepared => prepared.map_err(Failure::while_planning)?,
+        outcome => outcome,
+    }
+}
+
+fn attempt(operation: &dyn Operation, common: &Common, counts: &Arc<Counts>, start: Instant) -> Result<(), Failure> {
+    let budget = common.memory.map_or_else(default_budget, |size| size.0 as usize);
+    let prepared = manager_with(common, budget).and_then(|pages| {
+        let _scanning = common.reading.full_scan.then(|| Progress::start(common, &pages, counts));
+        Ok((prepare(operation, common, &pages, counts)?, pages))
+    });
+    let (Job { batches, output, warnings }, pages) = match prepared {
+        Ok(prepared) => prepared,
+        Err(Refusal::Needs(bytes)) => {
+            return Err(Failure::Job(too_small(budget, least_budget(operation, common, bytes)?)));
+        }
+        Err(Refusal::Other(failure)) => return Err(failure),
     };
     // Opened now, so that a wrong name does not show only after the work.
     let stats_file = common.stats.clone().map(Target::file).transpose()?;
     let trace_file = common.lab.trace.clone().map(Target::file).transpose()?;
     let recording = trace_file.map(|file| pages.record(file)).transpose()?;
+    warnings.iter().filter(|_| !common.quiet).for_each(|warning| tell(&format!("warning: {warning}")));
 
-    let driver = common.threads.map_or_else(Driver::default, |threads| Driver::new(threads.get()));
-    let rows_out = Arc::new(AtomicU64::new(0));
-    let batches = batches.counted(rows_out.clone());
-    match destination {
-        Destination::Discard => batches.drain(&driver, &mut Discard)?,
-        Destination::Terminal(preview) => preview.show(&driver, batches)?,
-        Destination::Output(output) => output.write(&driver, batches)?,
+    let (driver, progress) = (common.driver(), Progress::start(common, &pages, counts));
+    let (schema, batches) = (batches.schema(), batches.counted(counts.rows_out.clone()));
+    match output {
+        Some(output) => output.write(&driver, batches).map(|()| drop(progress))?,
+        None if common.discard => batches.drain(&driver, &mut Discard).map(|()| drop(progress))?,
+        None => {
+            let mut preview = Preview::default();
+            batches.drain(&driver, &mut preview).map(|()| drop(progress))?;
+            preview.show(&schema)?;
+        }
     }
     if let Some(recording) = recording {
         recording.finish()?.commit()?;
     }
+    if progress::is_wanted(common) && !destination::is_piped(common) {
+        tell(&counts.summary(&pages.stats(), start.elapsed()));
+    }
 
     let (Some(file), stats) = (stats_file, pages.stats()) else { return Ok(()) };
     let report = serde_json::json!({
-        "rows_in": rows_in.load(Relaxed),
-        "rows_out": rows_out.load(Relaxed),
+        "rows_in": counts.rows_in.load(Relaxed),
+        "rows_out": counts.rows_out.load(Relaxed),
         "seconds": start.elapsed().as_secs_f64(),
         "threads": driver.threads(),
         "budget_bytes": stats.budget_bytes,
@@ -95,32 +103,48 @@ pub fn run(operation: &dyn Operation) -> Result<(), Failure> {
     Ok(file.commit_with(format!("{report:#}\n").as_bytes())?)
 }
 
-/// Takes every part's minimum from the budget, and reads no rows.
-fn prepare(operation: &dyn Operation, budget: usize) -> Result<Job> {
-    let common = operation.common();
-    let pages = manager::configure(BufferManager::builder(), common)?.memory(budget).build()?;
+fn manager_with(common: &Common, budget: usize) -> Result<BufferManager, Refusal> {
+    let build = || Ok(manager::configure(BufferManager::builder(), common)?.memory(budget).build()?);
+    build().map_err(|error| Refusal::of(error, Failure::while_planning))
+}
+
+/// Takes every part's minimum from the budget, and reads no rows unless `--full-scan` asks for it.
+fn prepare(operation: &dyn Operation, common: &Common, pages: &BufferManager, counts: &Counts) -> Result<Job, Refusal> {
     let victims = victim::by_name(&common.lab.victim).expect("the parser knows the names");
-    let rows_in = Arc::new(AtomicU64::new(0));
-    let planned = operation.plan(&Inputs { pages: &pages, victims, count: &|input| input.counted(rows_in.clone()) })?;
-    let destination = match &common.output {
-        Some(path) => Destination::Output(Output::file(path).open(&pages, planned.declared)?),
-        None if common.discard => Destination::Discard,
-        None if std::io::stdout().is_terminal() => Destination::Terminal(Preview::default()),
-        None => {
-            Destination::Output(Output::stream("standard output", std::io::stdout()).open(&pages, planned.declared)?)
-        }
+    let count = |input: Batches| {
+        counts.expected_in.fetch_add(input.row_count_hint().unwrap_or(0), Relaxed);
+        input.counted(counts.rows_in.clone())
     };
-    Ok(Job { rows_in, pages, batches: planned.batches, destination })
+    let output = destination::output(common, counts.has_printed.clone());
+    let inputs = Inputs::new(pages, common, victims, &count).writing_to(output.as_ref());
+    let planned = operation.plan(&inputs).map_err(|error| Refusal::of(error, |error| inputs.explain(error)))?;
+    counts.keeps_rows.store(planned.keeps_rows, Relaxed);
+    let warnings = inputs.warnings.into_inner();
+    let output = output.map(|output| output.sorted_by(planned.order).open(pages, planned.declared)).transpose();
+    Ok(Job {
+        output: output.map_err(|error| Refusal::of(error, Failure::while_planning))?,
+        batches: planned.batches,
+        warnings,
+    })
+}
+
+impl Refusal {
+    fn of(error: Error, explain: impl FnOnce(Error) -> Failure) -> Self {
+        match error {
+            Error::Memory(MemoryError::BudgetTooSmall { needed, .. }) => Self::Needs(needed),
+            other => Self::Other(explain(other)),
+        }
+    }
 }
 
 /// A refusal knows only the parts that were admitted before it, so the job is prepared until all are.
-pub fn least_budget(operation: &dyn Operation, mut needed: usize) -> Result<usize, Failure> {
+pub fn least_budget(operation: &dyn Operation, common: &Common, mut needed: usize) -> Result<usize, Failure> {
     loop {
         let budget = needed.next_multiple_of(1 << 20);
-        match prepare(operation, budget) {
+        match manager_with(common, budget).and_then(|pages| prepare(operation, common, &pages, &Counts::default())) {
             Ok(_) => return Ok(budget),
-            Err(Error::Memory(MemoryError::BudgetTooSmall { needed: more, .. })) => needed = more,
-            Err(other) => return Err(Failure::while_planning(other)),
+            Err(Refusal::Needs(more)) => needed = more,
+            Err(Refusal::Other(failure)) => return Err(failure),
         }
     }
 }

@@ -20,7 +20,8 @@ use pagestore_sort::SortKey;
 
 use crate::args::Cli;
 use crate::failure::{Failure, too_small};
-use crate::job::{self, Inputs};
+use crate::inputs::Inputs;
+use crate::job;
 use crate::lab_args::{ExportArgs, ExportFormat, InspectArgs, Lab, ReplayArgs, SweepArgs};
 use crate::preview::print;
 use crate::{manager, syntax};
@@ -62,13 +63,10 @@ fn sweep(args: &SweepArgs) -> Result<(), Failure> {
             shown.set_message(point.to_string());
         });
     // A mistake in the job is found before the folder is touched.
-    let least = job::least_budget(operation, 0)?;
+    let least = job::least_budget(operation, operation.common(), 0)?;
     let outcome = sweep.run(&args.out, |run| {
-        let planned = operation.plan(&Inputs {
-            pages: run.pages(),
-            victims: run.victims(),
-            count: &|input| run.counted(input),
-        })?;
+        let count = |input| run.counted(input);
+        let planned = operation.plan(&Inputs::new(run.pages(), operation.common(), run.victims(), &count))?;
         Ok(planned.into_answer())
     });
     bar.finish_and_clear();

@@ -3,19 +3,24 @@
 mod args;
 mod commands;
 mod demo;
+mod destination;
 mod failure;
+mod file_args;
+mod inputs;
 mod job;
 mod lab;
 mod lab_args;
 mod manager;
 mod names;
 mod preview;
+mod progress;
+mod schema;
 mod syntax;
 mod tmpfs;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::args::{Cli, Command};
 
@@ -32,8 +37,16 @@ fn main() -> ExitCode {
         Command::Sort(sort) => job::run(sort),
         Command::Aggregate(aggregate) => job::run(aggregate),
         Command::Join(join) => job::run(join),
+        Command::Schema(args) => schema::run(args),
+        Command::Completions { shell } => complete(*shell),
         Command::Demo => demo::run(),
         Command::Lab(command) => lab::run(command),
     });
     outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}
+
+fn complete(shell: clap_complete::Shell) -> Result<(), failure::Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "pagestore", &mut script);
+    Ok(preview::print(&String::from_utf8_lossy(&script))?)
 }

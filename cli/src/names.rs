@@ -134,7 +134,7 @@ impl<'a> Scanner<'a> {
         Error::Invalid(format!("{} needs {what} {place}", self.option))
     }
 
-    fn take_until(&mut self, ends: &[char]) -> &'a str {
+    pub fn take_until(&mut self, ends: &[char]) -> &'a str {
         let taken;
         (taken, self.rest) = self.rest.split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
         taken.trim()

@@ -4,10 +4,12 @@ use std::io::Write;
 use std::sync::Mutex;
 
 use comfy_table::{CellAlignment, Table};
+use indicatif::HumanCount;
 use pagestore_rows::arrow::array::RecordBatch;
+use pagestore_rows::arrow::datatypes::Schema;
 use pagestore_rows::arrow::util::display::{ArrayFormatter, FormatOptions};
 use pagestore_rows::internal::printable;
-use pagestore_rows::{Batches, Driver, Error, Result, Sink, Turn, Writer};
+use pagestore_rows::{Error, Result, Sink, Turn, Writer};
 
 const ROWS: usize = 20;
 const CELL_CHARACTERS: usize = 40;
@@ -24,20 +26,25 @@ struct Seen {
 }
 
 impl Preview {
-    pub fn show(mut self, driver: &Driver, batches: Batches) -> Result<()> {
-        let schema = batches.schema();
-        batches.drain(driver, &mut self)?;
+    pub fn show(self, schema: &Schema) -> Result<()> {
         let Seen { head, rows } = self.seen.into_inner().unwrap_or_default();
-        let mut table = table(schema.fields().iter().map(|field| shorten(field.name())), head);
-        for (column, _) in
-            table.column_iter_mut().zip(schema.fields()).filter(|(_, field)| field.data_type().is_numeric())
-        {
+        // Numbers that come from text are still text.
+        let is_numeric =
+            |at: usize| head.iter().all(|row| row[at] == "NULL" || row[at].replace(',', "").parse::<f64>().is_ok());
+        let are_numeric: Vec<bool> = (0..schema.fields().len()).map(is_numeric).collect();
+        let names = schema.fields().iter().map(|field| shorten(field.name()));
+        let (mut table, hidden) = within_terminal(names.collect(), head);
+        for (column, _) in table.column_iter_mut().zip(are_numeric).filter(|&(_, is_numeric)| is_numeric) {
             column.set_cell_alignment(CellAlignment::Right);
         }
-        let note = if rows > ROWS {
-            format!("The first {ROWS} of {rows} rows. Write them all with -o FILE, or through a pipe.\n")
-        } else {
-            String::new()
+        let columns = schema.fields().len();
+        let cuts = [
+            (rows > ROWS).then(|| format!("{ROWS} of {} rows", HumanCount(rows as u64))),
+            (hidden > 0).then(|| format!("{} of {columns} columns", columns - hidden)),
+        ];
+        let note = match cuts.into_iter().flatten().collect::<Vec<_>>().join(" and ") {
+            cuts if cuts.is_empty() => cuts,
+            cuts => format!("The first {cuts}. Write them all with -o FILE, or through a pipe.\n"),
         };
         print(&format!("{}\n{note}", table.trim_fmt()))
     }
@@ -65,6 +72,20 @@ impl Writer for &Preview {
     }
 }
 
+/// A table of the columns that fit side by side, and how many do not.
+fn within_terminal(mut names: Vec<String>, mut rows: Vec<Vec<String>>) -> (Table, usize) {
+    let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|size| size.ws_col > 0);
+    let (room, all) = (size.map_or(usize::MAX, |size| size.ws_col.into()), names.len());
+    let mut used = 1;
+    let fits = |&width: &u16| {
+        used += usize::from(width) + 3;
+        used <= room
+    };
+    let shown = table(&names, rows.clone()).column_max_content_widths().iter().copied().take_while(fits).count().max(1);
+    rows.iter_mut().chain([&mut names]).for_each(|cells| cells.truncate(shown));
+    (table(names, rows), all.saturating_sub(shown))
+}
+
 /// A table with a rule under its header and no other lines.
 pub fn table(header: impl IntoIterator<Item = impl ToString>, rows: Vec<Vec<String>>) -> Table {
     let mut table = Table::new();
@@ -77,6 +98,11 @@ pub fn print(text: &str) -> Result<()> {
     std::io::stdout()
         .write_all(text.as_bytes())
         .map_err(|error| Error::Write { path: "standard output".into(), source: error.into() })
+}
+
+/// Prints a line on standard error, with its control characters escaped.
+pub fn tell(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(line));
 }
 
 fn shorten(text: &str) -> String {

@@ -1,32 +1,49 @@
-//! The little languages of `--by`, `--agg`, `--on` and `--select`.
+//! The little languages of `--by`, `--agg`, `--on`, `--select` and `--types`.
 
-use pagestore_aggregate::{Function, GroupKey};
-use pagestore_join::JoinKey;
-use pagestore_rows::arrow::datatypes::Schema;
+use pagestore_aggregate::Function;
+use pagestore_files::internal::Purpose::{self, Arithmetic, Equality, Order};
+use pagestore_files::internal::named_type;
+use pagestore_rows::arrow::datatypes::{DataType, Schema};
 use pagestore_rows::internal::nearest_names;
 use pagestore_rows::{Error, Result};
 use pagestore_sort::SortKey;
 
-use crate::names::Scanner;
+use crate::names::{Followers, Scanner};
 
-/// Each function of one column, and its form with `distinct` if it has one.
+/// Each function of one column, what it does with it, and its form with `distinct` if it has one.
 type Constructor = fn(String) -> Function;
-const FUNCTIONS: [(&str, Constructor, Option<Constructor>); 14] = [
-    ("count", Function::count, Some(Function::count_distinct)),
-    ("sum", Function::sum, Some(Function::sum_distinct)),
-    ("avg", Function::avg, Some(Function::avg_distinct)),
-    ("mean", Function::avg, Some(Function::avg_distinct)),
-    ("min", Function::min, Some(Function::min)),
-    ("max", Function::max, Some(Function::max)),
-    ("any_value", Function::any_value, None),
-    ("median", Function::median, None),
-    ("var_pop", Function::var_pop, None),
-    ("var_samp", Function::var_samp, None),
-    ("variance", Function::var_samp, None),
-    ("stddev_pop", Function::stddev_pop, None),
-    ("stddev_samp", Function::stddev_samp, None),
-    ("stddev", Function::stddev_samp, None),
+const FUNCTIONS: [(&str, Purpose, Constructor, Option<Constructor>); 14] = [
+    ("count", Equality, Function::count, Some(Function::count_distinct)),
+    ("sum", Arithmetic, Function::sum, Some(Function::sum_distinct)),
+    ("avg", Arithmetic, Function::avg, Some(Function::avg_distinct)),
+    ("mean", Arithmetic, Function::avg, Some(Function::avg_distinct)),
+    ("min", Order, Function::min, Some(Function::min)),
+    ("max", Order, Function::max, Some(Function::max)),
+    ("any_value", Equality, Function::any_value, None),
+    ("median", Arithmetic, Function::median, None),
+    ("var_pop", Arithmetic, Function::var_pop, None),
+    ("var_samp", Arithmetic, Function::var_samp, None),
+    ("variance", Arithmetic, Function::var_samp, None),
+    ("stddev_pop", Arithmetic, Function::stddev_pop, None),
+    ("stddev_samp", Arithmetic, Function::stddev_samp, None),
+    ("stddev", Arithmetic, Function::stddev_samp, None),
 ];
+
+/// An item of `--by` in a grouping.
+pub struct Key {
+    pub column: String,
+    /// Its start and length.
+    pub substring: Option<(i64, i64)>,
+    pub name: String,
+}
+
+/// An item of `--on`.
+pub struct Equation {
+    pub left: String,
+    pub right: String,
+    /// It is one name for both sides.
+    pub is_merged: bool,
+}
 
 pub fn columns(text: &str, schema: &Schema) -> Result<Vec<String>> {
     Scanner::list("--select", text, |scanner| scanner.column(schema, &[]))
@@ -48,23 +65,22 @@ pub fn sort_keys(text: &str, schema: &Schema) -> Result<Vec<SortKey>> {
     })
 }
 
-/// Each key, and its column.
-pub fn group_keys(text: &str, schema: &Schema) -> Result<Vec<(GroupKey, String)>> {
+pub fn group_keys(text: &str, schema: &Schema) -> Result<Vec<Key>> {
     Scanner::list("--by", text, |scanner| {
         let call = if scanner.is_at_column(schema, &["as"]) { None } else { scanner.call() };
         let column = scanner.column(schema, &["as", ")"]);
-        let (key, column) = match call.as_deref() {
-            None => column.map(|column| (GroupKey::column(&column), column))?,
+        let key = match call.as_deref() {
+            None => column.map(|column| Key { name: column.clone(), column, substring: None })?,
             Some("substr" | "substring") => {
                 let column = column?;
                 scanner.expect(",")?;
-                let start = scanner.integer()?;
-                let key = match scanner.accept(",") {
-                    true => GroupKey::substr(&column, start, scanner.integer()?),
-                    false => GroupKey::substr(&column, start, i64::MAX).named(format!("substr({column}, {start})")),
-                };
+                let (start, length) = (scanner.integer()?, scanner.accept(",").then(|| scanner.integer()).transpose()?);
                 scanner.expect(")")?;
-                (key, column)
+                let name = format!(
+                    "substr({column}, {start}{})",
+                    length.map_or(String::new(), |length| format!(", {length}"))
+                );
+                Key { column, substring: Some((start, length.unwrap_or(i64::MAX))), name }
             }
             Some(other) => {
                 return Err(Error::Invalid(format!(
@@ -72,11 +88,16 @@ pub fn group_keys(text: &str, schema: &Schema) -> Result<Vec<(GroupKey, String)>
                 )));
             }
         };
-        Ok((scanner.alias()?.into_iter().fold(key, GroupKey::named), column))
+        Ok(Key { name: scanner.alias()?.unwrap_or(key.name), ..key })
     })
 }
 
-pub fn functions(text: &str, schema: &Schema) -> Result<Vec<Function>> {
+/// `argument` gives the column to compute with in place of the one that is named.
+pub fn functions(
+    text: &str,
+    schema: &Schema,
+    argument: &mut dyn FnMut(&str, Purpose) -> Result<String>,
+) -> Result<Vec<Function>> {
     Scanner::list("--agg", text, |scanner| {
         let name = scanner.call().ok_or_else(|| scanner.expected("a function such as sum(column)"))?;
         let is_at_column = scanner.is_at_column(schema, &[")"]);
@@ -84,15 +105,18 @@ pub fn functions(text: &str, schema: &Schema) -> Result<Vec<Function>> {
             _ if name == "count" && !is_at_column && (scanner.accept("*") || scanner.accept("1")) => {
                 Function::count_rows()
             }
-            Some((_, _, of_distinct)) if !is_at_column && scanner.accept("distinct") => {
+            Some(&(_, purpose, of_all, of_distinct)) => {
                 let refusal = || Error::Invalid(format!("{name} does not take distinct; count, sum and avg do"));
-                of_distinct.ok_or_else(refusal)?(scanner.column(schema, &[")"])?)
+                let of =
+                    if !is_at_column && scanner.accept("distinct") { of_distinct.ok_or_else(refusal)? } else { of_all };
+                let column = scanner.column(schema, &[")"])?;
+                of(argument(&column, purpose)?).named(of(column).name())
             }
-            Some((_, of_all, _)) => of_all(scanner.column(schema, &[")"])?),
             None if name == "corr" => {
                 let y = scanner.column(schema, &[")"])?;
                 scanner.expect(",")?;
-                Function::corr(y, scanner.column(schema, &[")"])?)
+                let x = scanner.column(schema, &[")"])?;
+                Function::corr(argument(&y, Arithmetic)?, argument(&x, Arithmetic)?).named(Function::corr(y, x).name())
             }
             None => {
                 let nearest = nearest_names(&name, FUNCTIONS.iter().map(|(known, ..)| *known).chain(["corr"]));
@@ -107,7 +131,7 @@ pub fn functions(text: &str, schema: &Schema) -> Result<Vec<Function>> {
     })
 }
 
-pub fn join_keys(text: &str, left: &Schema, right: &Schema) -> Result<Vec<JoinKey>> {
+pub fn join_keys(text: &str, left: &Schema, right: &Schema) -> Result<Vec<Equation>> {
     Scanner::list("--on", text, |scanner| {
         // As in SQL, an equation may name the right side first.
         let is_reversed = !scanner.is_at_column(left, &["="]) && scanner.is_at_column(right, &["="]);
@@ -116,10 +140,36 @@ pub fn join_keys(text: &str, left: &Schema, right: &Schema) -> Result<Vec<JoinKe
         if !scanner.accept("=") {
             let quoted = format!("\"{}\"", first.replace('"', "\"\""));
             let second = Scanner::list("--on", &quoted, |scanner| scanner.column(second_side, &[]))?.remove(0);
-            return Ok(JoinKey::new(first, second).merged());
+            return Ok(Equation { left: first, right: second, is_merged: true });
         }
         scanner.accept("=");
         let second = scanner.column(second_side, &[])?;
-        Ok(if is_reversed { JoinKey::new(second, first) } else { JoinKey::new(first, second) })
+        let (left, right) = if is_reversed { (second, first) } else { (first, second) };
+        Ok(Equation { left, right, is_merged: false })
+    })
+}
+
+pub fn types(text: &str, schema: &Schema) -> Result<Vec<(String, DataType)>> {
+    const AFTER_A_NAME: Followers = &["=", ":"];
+    Scanner::list("--types", text, |scanner| {
+        if !text.contains(['=', ':']) {
+            return Err(scanner.expected("pairs such as zip=text"));
+        }
+        let column = scanner.column(schema, AFTER_A_NAME)?;
+        if !scanner.accept(":") {
+            scanner.expect("=")?;
+        }
+        let refusal =
+            scanner.expected("text, int, float, decimal(digits, decimals), bool, date, time, timestamp or timestamptz");
+        if !scanner.accept("decimal") {
+            return Ok((column, named_type(scanner.take_until(&[','])).ok_or(refusal)?));
+        }
+        let digits = scanner.expect("(").and_then(|()| scanner.integer());
+        match (digits, scanner.expect(",").and_then(|()| scanner.integer()), scanner.expect(")")) {
+            (Ok(digits @ 1..=38), Ok(decimals), Ok(())) if (0..=digits).contains(&decimals) => {
+                Ok((column, DataType::Decimal128(digits as u8, decimals as i8)))
+            }
+            _ => Err(Error::Invalid("--types needs a decimal with up to 38 digits, as in price=decimal(12, 2)".into())),
+        }
     })
 }

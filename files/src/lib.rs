@@ -20,15 +20,20 @@
 //! ```
 
 mod format;
+mod labels;
 mod read;
+mod type_names;
 mod write;
 
-pub use format::Format;
-pub use read::{Input, OpenInput};
+pub use format::{Compression, Format};
+pub use read::{DateOrder, DecimalMark, Input, Location, OpenInput, TextOptions, Unforeseen};
 pub use write::{OpenOutput, Output};
 
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::labels::HIDDEN;
+    pub use crate::read::Purpose;
+    pub use crate::type_names::{named_type, type_name};
     pub use crate::write::Target;
 }

@@ -1,14 +1,9 @@
 //! Parquet input. A part is a row group, or a piece of a very long one.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use pagestore_rows::Result;
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::arrow::datatypes::{DataType, Schema, SchemaRef};
@@ -17,10 +12,10 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, Parq
 use parquet::basic::{Encoding, Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData};
-use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::{ColumnFacts, Needs, Part, Parts, TableFile, failure};
+use super::shared_file::SharedFile;
+use super::{ColumnFacts, Location, Needs, Part, Parts, Request, TableFile, failure, guarded};
 
 const MOST_BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
@@ -33,7 +28,7 @@ const SMALL_DICTIONARY_BYTES: i64 = 64 << 10;
 
 /// A summary of a file. Its footer is read again when it is needed, because many files' footers could fill the budget.
 pub(super) struct ParquetFile {
-    path: PathBuf,
+    location: Location,
     schema: SchemaRef,
     rows: u64,
     footer_bytes: usize,
@@ -49,8 +44,8 @@ struct Leaf {
 }
 
 impl ParquetFile {
-    pub(super) fn open(path: &Path) -> Result<Self> {
-        let (_, footer) = read_footer(path)?;
+    pub(super) fn open(location: Location) -> Result<(Self, SchemaRef)> {
+        let (_, footer) = read_footer(&location)?;
         let (metadata, descriptor) = (footer.metadata(), footer.parquet_schema());
         let chunks = |leaf: usize| metadata.row_groups().iter().map(move |group| group.column(leaf));
         let leaf = |leaf: usize| Leaf {
@@ -73,14 +68,15 @@ impl ParquetFile {
                 has_short_decimals: matches!(descriptor.column(leaf).physical_type(), Type::INT32 | Type::INT64),
             };
         }
-        Ok(Self {
-            path: path.into(),
+        let file = Self {
+            location,
             schema: footer.schema().clone(),
             rows: metadata.file_metadata().num_rows() as u64,
             footer_bytes: metadata.memory_size(),
             facts,
             leaves: (0..descriptor.num_columns()).map(leaf).collect(),
-        })
+        };
+        Ok((file, footer.schema().clone()))
     }
 
     fn leaves_of<'a>(&'a self, columns: &'a [usize]) -> impl Iterator<Item = &'a Leaf> {
@@ -97,14 +93,6 @@ impl ParquetFile {
 }
 
 impl TableFile for ParquetFile {
-    fn path(&self) -> &Path {
-        &self.path
-    }
-
-    fn schema(&self) -> &SchemaRef {
-        &self.schema
-    }
-
     fn row_count_hint(&self) -> Option<u64> {
         Some(self.rows)
     }
@@ -114,16 +102,19 @@ impl TableFile for ParquetFile {
     }
 
     /// A reader holds a page and a dictionary of each column, and one more page twice while it decompresses it.
-    fn memory(&self, columns: &[usize]) -> Result<Needs> {
-        let file = Arc::new(SharedFile::open(&self.path)?);
+    fn memory(&self, request: &Request) -> Result<Needs> {
+        let (file, columns) = (Arc::new(open(&self.location)?), &request.positions);
         let chunks = self.leaves_of(columns).filter_map(|leaf| leaf.largest_chunk.as_ref());
-        let held = guarded(&self.path, || chunks.map(|chunk| held_bytes(&file, chunk)).collect::<Result<Vec<_>, _>>())?;
+        let held = guarded(self.location.name(), || {
+            chunks.map(|chunk| held_bytes(&file, chunk)).collect::<Result<Vec<_>, _>>()
+        })?;
         let pages = held.iter().sum::<usize>() + 2 * held.iter().max().unwrap_or(&0);
         Ok(Needs { shared: self.footer_bytes, each_worker: pages + self.batch_rows(columns) * self.row_bytes(columns) })
     }
 
-    fn into_parts(self: Box<Self>, columns: Vec<usize>, wanted: SchemaRef) -> Result<Parts> {
-        let (file, footer) = read_footer(&self.path)?;
+    fn into_parts(self: Box<Self>, request: &Arc<Request>) -> Result<Parts> {
+        let ((file, footer), columns, wanted) =
+            (read_footer(&self.location)?, request.positions.clone(), &request.schema);
         let mut fields = self.schema.fields().to_vec();
         for (&column, field) in columns.iter().zip(wanted.fields()).filter(|(_, field)| !field.data_type().is_nested())
         {
@@ -146,7 +137,7 @@ impl TableFile for ParquetFile {
         });
         let pieces: Vec<_> = pieces.collect();
         let (batch_rows, mask) = (self.batch_rows(&columns), ProjectionMask::roots(footer.parquet_schema(), columns));
-        let reader = Arc::new(Reader { path: self.path, file, footer, mask, batch_rows });
+        let reader = Arc::new(Reader { path: self.location.name().into(), file, footer, mask, batch_rows });
         Ok(Box::new(pieces.into_iter().map(move |(group, rows)| {
             let reader = reader.clone();
             Ok(Box::new(move |each: &mut dyn FnMut(RecordBatch) -> Result<()>| reader.read(group, rows, each)) as Part)
@@ -185,9 +176,13 @@ impl Reader {
     }
 }
 
-fn read_footer(path: &Path) -> Result<(SharedFile, ArrowReaderMetadata)> {
-    let file = SharedFile::open(path)?;
-    let footer = guarded(path, || {
+fn open(location: &Location) -> Result<SharedFile> {
+    guarded(location.name(), || location.file()?.ok_or_else(|| std::io::Error::other("it is no longer a file")))
+}
+
+fn read_footer(location: &Location) -> Result<(SharedFile, ArrowReaderMetadata)> {
+    let file = open(location)?;
+    let footer = guarded(location.name(), || {
         let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new())?;
         let (metadata, stated) = (footer.metadata(), footer.metadata().file_metadata());
         let add = |total: i64, rows: i64| total.checked_add(rows).filter(|_| rows >= 0);
@@ -212,17 +207,6 @@ fn read_footer(path: &Path) -> Result<(SharedFile, ArrowReaderMetadata)> {
         )
     })?;
     Ok((file, footer))
-}
-
-/// Runs a call into the decoder, which panics on some damaged files.
-fn guarded<T, E: std::error::Error + Send + Sync + 'static>(
-    path: &Path,
-    call: impl FnOnce() -> Result<T, E>,
-) -> Result<T> {
-    match catch_unwind(AssertUnwindSafe(call)) {
-        Ok(outcome) => outcome.map_err(|error| failure(path, error)),
-        Err(_) => Err(failure(path, "the file is damaged")),
-    }
 }
 
 fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
@@ -258,64 +242,4 @@ fn held_bytes(file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) -> Result<usi
     }
     // Later pages may be larger, above all where a dictionary has overflowed.
     Ok(dictionary + largest.max(whole.saturating_sub(seen).min(1 << 20)))
-}
-
-/// A file that several threads read at their own positions.
-#[derive(Clone)]
-struct SharedFile {
-    file: Arc<File>,
-    position: u64,
-    len: u64,
-}
-
-impl SharedFile {
-    fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).map_err(|error| failure(path, error))?;
-        Ok(Self {
-            len: file.metadata().map_err(|error| failure(path, error))?.len(),
-            file: Arc::new(file),
-            position: 0,
-        })
-    }
-}
-
-impl Length for SharedFile {
-    fn len(&self) -> u64 {
-        self.len
-    }
-}
-
-impl Read for SharedFile {
-    fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
-        let read = self.file.read_at(buffer, self.position)?;
-        self.position += read as u64;
-        Ok(read)
-    }
-}
-
-impl ChunkReader for SharedFile {
-    type T = BufReader<Self>;
-
-    fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
-        Ok(BufReader::with_capacity(1024, Self { position, ..self.clone() }))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.len {
-            return Err(ParquetError::EOF("a page lies past the end of the file".into()));
-        }
-        // Reading into spare capacity saves zeroing the buffer first.
-        let mut bytes = Vec::with_capacity(length);
-        while bytes.len() < length {
-            let position = start + bytes.len() as u64;
-            match rustix::io::retry_on_intr(|| {
-                rustix::io::pread(&*self.file, rustix::buffer::spare_capacity(&mut bytes), position)
-            }) {
-                Ok(0) => return Err(ParquetError::EOF("the file has shrunk".into())),
-                outcome => outcome.map_err(std::io::Error::from)?,
-            };
-        }
-        bytes.truncate(length);
-        Ok(bytes.into())
-    }
 }

@@ -1,47 +1,40 @@
 //! Runs the parts of input files on as many workers as the budget allows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use pagestore_rows::arrow::compute::{CastOptions, cast_with_options};
 use pagestore_rows::arrow::datatypes::{FieldRef, SchemaRef};
 use pagestore_rows::internal::{batch_of, for_each_cut};
 use pagestore_rows::pagestore::Grant;
-use pagestore_rows::{BufferManager, Driver, Result, Sink, Source};
+use pagestore_rows::{Driver, Result, Sink, Source};
 
-use super::{Needs, Parts, TableFile};
+use super::{Needs, Parts, Request, TableFile};
 
 pub(super) struct FileSource {
-    pages: BufferManager,
     files: Vec<Box<dyn TableFile>>,
-    columns: Vec<usize>,
-    schema: SchemaRef,
+    request: Arc<Request>,
     needs: Needs,
     outside_budget: usize,
     grant: Grant,
 }
 
 impl FileSource {
-    pub(super) fn new(
-        pages: &BufferManager,
-        files: Vec<Box<dyn TableFile>>,
-        columns: Vec<usize>,
-        schema: SchemaRef,
-        outside_budget: usize,
-    ) -> Result<Self> {
+    pub(super) fn new(files: Vec<Box<dyn TableFile>>, request: Request, outside_budget: usize) -> Result<Self> {
         let mut needs = Needs::default();
         for file in &files {
-            let Needs { shared, each_worker } = file.memory(&columns)?;
+            let Needs { shared, each_worker } = file.memory(&request)?;
             needs = Needs { shared: needs.shared.max(shared), each_worker: needs.each_worker.max(each_worker) };
         }
-        let grant = pages.grant((needs.shared + needs.each_worker).saturating_sub(outside_budget))?;
-        Ok(Self { pages: pages.clone(), files, columns, schema, needs, outside_budget, grant })
+        let grant = request.room.pages().grant((needs.shared + needs.each_worker).saturating_sub(outside_budget))?;
+        Ok(Self { files, request: Arc::new(request), needs, outside_budget, grant })
     }
 }
 
 impl Source for FileSource {
     fn schema(&self) -> SchemaRef {
-        self.schema.clone()
+        self.request.schema.clone()
     }
 
     fn row_count_hint(&self) -> Option<u64> {
@@ -49,7 +42,8 @@ impl Source for FileSource {
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
-        let Self { pages, files, columns, schema, needs, outside_budget, mut grant } = *self;
+        let Self { files, request, needs, outside_budget, mut grant } = *self;
+        let (pages, schema) = (request.room.pages(), &request.schema);
         let bytes_for = |workers: usize| (needs.shared + workers * needs.each_worker).saturating_sub(outside_budget);
         // Most of the budget is left to the operator that holds the rows.
         let granted = grant.extend(bytes_for(driver.threads()).min(grant.bytes() + pages.spare() / 3));
@@ -60,11 +54,15 @@ impl Source for FileSource {
         grant.set_aside(grant.bytes())?;
 
         let parts_of = |file: Box<dyn TableFile>| -> Parts {
-            file.into_parts(columns.clone(), schema.clone()).unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
+            file.into_parts(&request).unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
         };
-        driver.share(&mut outlets, files.into_iter().flat_map(parts_of).zip(0..), |outlet, (part, number)| {
+        // A stream that has failed must not be read on, or a later error could be reported instead.
+        let mut is_sound = true;
+        let parts =
+            files.into_iter().flat_map(parts_of).take_while(|part| std::mem::replace(&mut is_sound, part.is_ok()));
+        driver.share(&mut outlets, parts.zip(0..), |outlet, (part, number)| {
             outlet.part(number, |outlet| {
-                part?(&mut |batch| convert_in_pieces(&batch, &schema, |piece| outlet.write(piece)))
+                part?(&mut |batch| convert_in_pieces(&batch, schema, |piece| outlet.write(piece)))
             })
         })?;
         drop(grant);
@@ -73,7 +71,7 @@ impl Source for FileSource {
 }
 
 /// Views that become strings of their own are converted a few at a time.
-fn convert_in_pieces(
+pub(crate) fn convert_in_pieces(
     batch: &RecordBatch,
     schema: &SchemaRef,
     mut each: impl FnMut(RecordBatch) -> Result<()>,

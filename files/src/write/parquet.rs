@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
+use pagestore_rows::arrow::compute::SortOptions;
 use pagestore_rows::arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use pagestore_rows::internal::Allowance;
 use pagestore_rows::pagestore::Reservation;
@@ -11,14 +12,17 @@ use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::Compression;
+use parquet::basic::Compression as Codec;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::SortingColumn;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
 
 use super::TableSink;
 use super::target::{Target, failure};
 use super::tight_pages::TightPages;
+use crate::Compression;
 use crate::read::convert;
 
 const MOST_GROUP_ROWS: usize = 1 << 20;
@@ -41,6 +45,8 @@ const LEAST_COLUMN_BYTES: usize = 128 << 10;
 pub(super) struct ParquetSink {
     allowance: Allowance,
     shared: Shared,
+    /// What the compressors of one row group hold.
+    codec_bytes: usize,
 }
 
 struct Shared {
@@ -78,7 +84,13 @@ struct GroupWriter<'a> {
 }
 
 impl ParquetSink {
-    pub(super) fn new(pages: &BufferManager, target: Target, schema: SchemaRef) -> Result<Self> {
+    pub(super) fn new(
+        pages: &BufferManager,
+        target: Target,
+        schema: SchemaRef,
+        compression: Compression,
+        order: &[(String, SortOptions)],
+    ) -> Result<Self> {
         if let Some(field) =
             schema.flattened_fields().into_iter().find(|field| matches!(field.data_type(), DataType::Union(..)))
         {
@@ -90,11 +102,13 @@ impl ParquetSink {
             });
         }
         let path = target.path().to_owned();
-        let leaves = ArrowSchemaConverter::new().convert(&schema).map_err(|error| failure(&path, error))?.num_columns();
-        let allowance = Allowance::new(pages, (1 << 20) + leaves * LEAST_COLUMN_BYTES)?;
+        let stored = ArrowSchemaConverter::new().convert(&schema).map_err(|error| failure(&path, error))?;
+        let (leaves, (codec, codec_bytes)) = (stored.num_columns(), codec(compression));
+        let allowance = Allowance::new(pages, (1 << 20) + leaves * (LEAST_COLUMN_BYTES + codec_bytes))?;
         let page_bytes = (pages.budget() / 64 / leaves.max(1)).clamp(16 << 10, 256 << 10);
         let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
+            .set_compression(codec)
+            .set_sorting_columns(sorting_columns(&stored, order))
             .set_data_page_size_limit(page_bytes)
             .set_dictionary_page_size_limit(page_bytes)
             .set_data_page_row_count_limit(page_bytes / 8)
@@ -107,17 +121,20 @@ impl ParquetSink {
         let encoders = encoders.with_page_store_factory(Arc::new(TightPages::default()));
         let (short_parts, footer_bytes, footer_room) = Default::default();
         let file = Mutex::new(Appender { pages: pages.clone(), writer, short_parts, footer_bytes, footer_room });
-        Ok(Self { allowance, shared: Shared { path, schema, encoders, file } })
+        Ok(Self { allowance, shared: Shared { path, schema, encoders, file }, codec_bytes: leaves * codec_bytes })
     }
 }
 
 impl Sink for ParquetSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
         const PERCENT: usize = 30;
-        let most = most.min(self.allowance.pages().spare() / 100 * PERCENT / WORTHWHILE_GROUP_BYTES).max(1);
-        let shares = self.allowance.divide_for_heap(most, MOST_GROUP_BYTES, PERCENT)?;
+        let most = most
+            .min(self.allowance.pages().spare() / 100 * PERCENT / (WORTHWHILE_GROUP_BYTES + self.codec_bytes))
+            .max(1);
+        let shares = self.allowance.divide_for_heap(most, MOST_GROUP_BYTES + self.codec_bytes, PERCENT)?;
         let (shared, is_alone) = (&self.shared, shares.workers == 1);
-        let most_bytes = shares.bytes_each / 8 * 7 * shares.workers / (shares.workers + usize::from(!is_alone));
+        let most_bytes =
+            (shares.bytes_each - self.codec_bytes) / 8 * 7 * shares.workers / (shares.workers + usize::from(!is_alone));
         let writer =
             |_| Box::new(GroupWriter { shared, most_bytes, is_alone, held: Vec::new(), group: Group::default() }) as _;
         Ok((0..shares.workers).map(writer).collect())
@@ -218,6 +235,31 @@ impl Group {
     fn close(self) -> Result<Vec<ArrowColumnChunk>, ParquetError> {
         self.columns.into_iter().map(ArrowColumnWriter::close).collect()
     }
+}
+
+/// The codec, and what it keeps for each column between pages.
+fn codec(compression: Compression) -> (Codec, usize) {
+    match compression {
+        Compression::None => (Codec::UNCOMPRESSED, 0),
+        Compression::Snappy => (Codec::SNAPPY, 0),
+        Compression::Lz4 => (Codec::LZ4_RAW, 0),
+        Compression::Gzip => (Codec::GZIP(Default::default()), 0),
+        Compression::Brotli => (Codec::BROTLI(Default::default()), 0),
+        Compression::Zstd => (Codec::ZSTD(Default::default()), 768 << 10),
+    }
+}
+
+/// The keys up to the first that is not a plain column of the file.
+fn sorting_columns(stored: &SchemaDescriptor, order: &[(String, SortOptions)]) -> Option<Vec<SortingColumn>> {
+    let column = |(name, options): &(String, SortOptions)| {
+        let leaf = stored.columns().iter().position(|leaf| leaf.path().parts() == std::slice::from_ref(name))?;
+        Some(SortingColumn {
+            column_idx: leaf as i32,
+            descending: options.descending,
+            nulls_first: options.nulls_first,
+        })
+    };
+    Some(order.iter().map_while(column).collect::<Vec<_>>()).filter(|columns| !columns.is_empty())
 }
 
 fn used_bytes(batch: &RecordBatch) -> usize {

@@ -15,17 +15,23 @@ pub struct Target {
 }
 
 enum Place {
-    Stream(Box<dyn Write + Send>),
+    Stream(HeldBack),
     #[cfg(target_os = "linux")]
     Unnamed(File),
     /// Where the file system has no unnamed files: a hidden one, which goes when it is dropped.
     Hidden(NamedTempFile),
 }
 
+/// A stream whose first bytes wait until more follow, so that a job that fails early prints nothing.
+struct HeldBack {
+    stream: Box<dyn Write + Send>,
+    start: Option<Vec<u8>>,
+}
+
 impl Target {
     /// A stream, which errors call by `name`.
     pub fn stream(name: PathBuf, stream: Box<dyn Write + Send>) -> Self {
-        Self { path: name, place: Place::Stream(stream) }
+        Self { path: name, place: Place::Stream(HeldBack::new(stream)) }
     }
 
     /// A file that will be called `path`.
@@ -33,7 +39,7 @@ impl Target {
         let place = match fs::metadata(&path) {
             // A pipe or a device cannot be replaced. A folder fails here, with the reason.
             Ok(existing) if !existing.is_file() => {
-                File::options().write(true).open(&path).map(|file| Place::Stream(Box::new(file)))
+                File::options().write(true).open(&path).map(|file| Place::Stream(HeldBack::new(Box::new(file))))
             }
             _ => Place::beside(&resolved(&path)),
         };
@@ -56,7 +62,7 @@ impl Target {
         let outcome = self.flush().and_then(|()| {
             let destination = resolved(&self.path);
             let hidden = match self.place {
-                Place::Stream(_) => return Ok(()),
+                Place::Stream(mut stream) => return stream.release().and_then(|()| stream.flush()),
                 #[cfg(target_os = "linux")]
                 Place::Unnamed(file) => {
                     hidden_names().make_in(folder_of(&destination), |name| link(&file, name))?.into_temp_path()
@@ -88,6 +94,31 @@ impl Write for Target {
 
     fn flush(&mut self) -> io::Result<()> {
         self.writer().flush()
+    }
+}
+
+impl HeldBack {
+    const MOST_BYTES: usize = 128 << 10;
+
+    fn new(stream: Box<dyn Write + Send>) -> Self {
+        Self { stream, start: Some(Vec::new()) }
+    }
+
+    fn release(&mut self) -> io::Result<()> {
+        self.stream.write_all(&self.start.take().unwrap_or_default())
+    }
+}
+
+impl Write for HeldBack {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match &mut self.start {
+            Some(start) if start.len() + bytes.len() <= Self::MOST_BYTES => start.write(bytes),
+            _ => self.release().and_then(|()| self.stream.write(bytes)),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
     }
 }
 

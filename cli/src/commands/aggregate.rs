@@ -1,0 +1,74 @@
+//! `pagestore aggregate`.
+
+use std::sync::Arc;
+
+use pagestore_aggregate::{Aggregate, Function, GroupKey, Strategy};
+use pagestore_files::Location;
+use pagestore_files::internal::Purpose;
+use pagestore_rows::Result;
+use pagestore_rows::arrow::datatypes::Schema;
+
+use super::{Operation, Planned, Promise, assemble};
+use crate::args::{AggregateArgs, Common, GroupingName};
+use crate::inputs::Inputs;
+use crate::syntax::{self, Key};
+
+impl Operation for AggregateArgs {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn locations(&self) -> Vec<&Location> {
+        self.input.iter().collect()
+    }
+
+    fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned> {
+        let [mut input] = inputs.open([&self.input])?;
+        let schema = input.schema();
+        let asked = self.by.as_deref().map_or(Ok(Vec::new()), |by| syntax::group_keys(by, &schema))?;
+        // A key of text that is compared through a twin is written in the first of its spellings.
+        let (mut keys, mut spelled) = (Vec::new(), Vec::new());
+        for (at, Key { column, substring, name }) in asked.iter().enumerate() {
+            keys.push(match *substring {
+                Some((start, length)) => {
+                    GroupKey::substr(input.argument(column, Purpose::Characters)?, start, length).named(name)
+                }
+                None => match input.key(column, Purpose::Equality)? {
+                    same if same == *column => GroupKey::column(same).named(name),
+                    twin => {
+                        spelled.push(at);
+                        GroupKey::column(twin).named(format!("{name} "))
+                    }
+                },
+            });
+        }
+        let mut argument = |column: &str, purpose| input.argument(column, purpose);
+        let functions =
+            self.agg.as_deref().map_or(Ok(Vec::new()), |agg| syntax::functions(agg, &schema, &mut argument))?;
+        let results = keys.len()..keys.len() + functions.len();
+        let arbitrary = results.clone().filter(|at| functions[at - keys.len()].is_arbitrary()).collect();
+        let spellings = spelled.iter().map(|&at| Function::min(&asked[at].column).named(&asked[at].name));
+        let aggregate = Aggregate::by(keys).compute(functions).compute(spellings).victims(inputs.victims.clone());
+        let aggregate = aggregate.strategy(match self.strategy {
+            GroupingName::Adaptive => Strategy::Adaptive,
+            GroupingName::PreAggregate => Strategy::PreAggregate,
+            GroupingName::PartitionFirst => Strategy::PartitionFirst,
+        });
+
+        let key_columns: Vec<_> = asked.iter().map(|key| &key.column).collect();
+        let input = input.select(aggregate.input_columns())?.prefer_dictionaries(&key_columns);
+        let mut declared = aggregate.output_schema(&input.schema())?;
+        let rounded = results.clone().filter(|&at| declared.field(at).data_type().is_floating()).collect();
+        let mut batches = aggregate.run(inputs.pages, inputs.read(input)?)?;
+        if !spelled.is_empty() {
+            let (mut fields, mut sources) = (declared.fields()[..results.end].to_vec(), Vec::from_iter(0..results.end));
+            for (at, spelling) in spelled.into_iter().zip(results.end..) {
+                fields[at] = Arc::new(schema.field_with_name(&asked[at].column)?.clone().with_name(&asked[at].name));
+                sources[at] = spelling;
+            }
+            (declared, batches) =
+                (Arc::new(Schema::new(fields)), assemble(batches, sources.into_iter().map(|at| vec![at]).collect()));
+        }
+        Ok(Planned::new(batches, declared, Promise { rounded, arbitrary, ..Promise::default() }))
+    }
+}

@@ -1,0 +1,260 @@
+//! Gives each column of text the form that its use in a job calls for.
+//!
+//! A column that only passes from text to text is never parsed, so it cannot change. A key is compared by its values.
+//! If writing those would not give the same text, the key gets a hidden twin with the values, and keeps its text.
+
+use pagestore_rows::arrow::datatypes::DataType;
+use pagestore_rows::internal::{find_column, value_type};
+use pagestore_rows::{Error, Result};
+
+use super::open_input::Column;
+use super::text::{Form, Meaning, Unforeseen};
+use super::{OpenInput, failure};
+use crate::labels::HIDDEN;
+use crate::{Format, Output};
+
+/// What a job does with a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// It looks at its characters.
+    Characters,
+    /// It finds equal values.
+    Equality,
+    /// It orders the values.
+    Order,
+    /// It computes with them.
+    Arithmetic,
+}
+
+/// **Unstable.** The methods that take a column's name return the name of the column to use in its place.
+#[doc(hidden)]
+impl OpenInput {
+    /// Leaves the columns of text as they are written, if `format` is text too.
+    pub fn for_output(mut self, format: Format) -> Self {
+        for column in self.columns.iter_mut().filter(|_| self.is_text && format.is_text()) {
+            let has_a_type = matches!(&column.form, Form::Values(parser) if !parser.data_type.is_temporal());
+            let form = if format == Format::JsonLines { Form::Json { has_a_type } } else { Form::Text };
+            *column = Column::of_text(column.field.name(), column.position, form);
+        }
+        self
+    }
+
+    /// Whether all its files are text.
+    pub fn is_text(&self) -> bool {
+        self.is_text
+    }
+
+    /// How its text is read.
+    pub fn description(&self) -> Option<String> {
+        self.text.describe()
+    }
+
+    /// For a column that is also written.
+    pub fn key(&mut self, name: &str, purpose: Purpose) -> Result<String> {
+        let at = find_column(&self.schema(), name)?;
+        if !self.is_text {
+            return Ok(name.into());
+        }
+        let form = self.form_for(at, purpose)?;
+        Ok(match self.verbatim(at, &form) {
+            Some(form) => self.replace(at, form),
+            None => self.add_twin(at, form),
+        })
+    }
+
+    /// For a column of which only a result is written.
+    pub fn argument(&mut self, name: &str, purpose: Purpose) -> Result<String> {
+        let at = find_column(&self.schema(), name)?;
+        if !self.is_text {
+            return Ok(name.into());
+        }
+        let form = self.form_for(at, purpose)?;
+        Ok(if self.can_become(at, &form) { self.replace(at, form) } else { self.add_twin(at, form) })
+    }
+
+    /// For two columns that are compared with each other. Of text files, both get a twin or neither does.
+    /// If `may_respell`, a column of text that is compared with one that has a type gets none.
+    pub fn join_keys(mut sides: [(&mut Self, &str); 2], may_respell: bool) -> Result<[String; 2]> {
+        let places = [find_column(&sides[0].0.schema(), sides[0].1)?, find_column(&sides[1].0.schema(), sides[1].1)?];
+        let types = [sides[0].0.key_type(places[0])?, sides[1].0.key_type(places[1])?];
+        let forms = [0, 1].map(|side| sides[side].0.form_to_match(places[side], types[1 - side].as_ref()));
+        let verbatim = [0, 1].map(|side| sides[side].0.verbatim(places[side], forms[side].as_ref()?));
+        let is_mixed = forms.contains(&None);
+        // A column that holds the keys of both sides has one type.
+        let agree = matches!(&verbatim, [Some(left), Some(right)] if type_of(left) == type_of(right));
+        Ok([0, 1].map(|side| {
+            let ((input, name), at) = (&mut sides[side], places[side]);
+            match (forms[side].clone(), verbatim[side].clone()) {
+                (None, _) => (*name).into(),
+                (_, Some(form)) if agree || is_mixed => input.replace(at, form),
+                (Some(form), _) if is_mixed && may_respell && input.can_become(at, &form) => input.replace(at, form),
+                (Some(form), _) => input.add_twin(at, form),
+            }
+        }))
+    }
+
+    /// Gives a column another name, and leaves it out of what a user can select.
+    pub fn hide(&mut self, name: &str) -> Result<String> {
+        let (at, hidden) = (find_column(&self.schema(), name)?, self.unused_name(&format!(" {name}")));
+        self.columns[at].field = HIDDEN.put_on(self.columns[at].field.clone().with_name(&hidden));
+        Ok(hidden)
+    }
+
+    /// Replaces all columns but `keys` by one that holds `columns` as the row that `output` will write, if it writes
+    /// separated text. Such a row is smaller and quicker to move than its cells.
+    pub fn pack(&mut self, columns: &[String], keys: &[&str], output: &Output) -> Result<Option<String>> {
+        let carried = columns.iter().filter(|name| !keys.contains(&name.as_str())).count();
+        let Some(style) = output.csv_style().filter(|_| self.is_text && carried > 1) else { return Ok(None) };
+        let schema = self.schema();
+        let positions = columns.iter().map(|name| Ok(self.columns[find_column(&schema, name)?].position));
+        let (form, name) = (Form::Row(positions.collect::<Result<_>>()?, style), self.unused_name("row"));
+        self.columns.retain(|column| keys.contains(&column.field.name().as_str()));
+        for column in &mut self.columns {
+            // The row has the key's text, so the key need not give it back.
+            if let Form::Values(parser) = &column.form {
+                column.form = Form::Values(parser.clone().respelling());
+            }
+        }
+        self.columns.push(Column::of_text(&name, 0, form));
+        Ok(Some(name))
+    }
+}
+
+impl OpenInput {
+    fn form_for(&mut self, at: usize, purpose: Purpose) -> Result<Form> {
+        let position = self.columns[at].position;
+        Ok(match (self.text.meaning(position), purpose) {
+            (_, Purpose::Characters) => Form::Text,
+            (Meaning::Value(parser) | Meaning::Code(parser), Purpose::Arithmetic) => {
+                Form::Values(parser.for_arithmetic())
+            }
+            (Meaning::Value(parser), _) => Form::Values(parser),
+            (Meaning::Code(parser), Purpose::Order) if matches!(parser.data_type, DataType::Time64(_)) => {
+                Form::Values(parser)
+            }
+            (_, Purpose::Equality) => Form::Text,
+            (Meaning::Ambiguous(doubt), _) => return Err(self.ambiguity(position, &doubt)),
+            (Meaning::Empty, Purpose::Order) => Form::Nothing,
+            (Meaning::Empty, _) => self.text.presume(position, &DataType::Int64).map_or(Form::Text, Form::Values),
+            (_, Purpose::Order) => self.text_with_warning(position, "ordered"),
+            (_, _) => {
+                let Some(value) = self.text.why_text(position) else { return Ok(Form::Text) };
+                let remedy = "mend it, or use --null if it stands for a missing value, or give a type with --types";
+                let problem =
+                    format!("column {:?} must hold numbers, but it has {value}: {remedy}", self.text.names[position]);
+                return Err(self.read_error(problem.into()));
+            }
+        })
+    }
+
+    /// The type that a key has by itself, unless it has no values.
+    fn key_type(&self, at: usize) -> Result<Option<DataType>> {
+        let Column { field, position, .. } = &self.columns[at];
+        if !self.is_text {
+            return Ok(Some(value_type(field.data_type()).clone()));
+        }
+        match self.text.meaning(*position) {
+            Meaning::Empty => Ok(None),
+            Meaning::Text | Meaning::Code(_) => Ok(Some(DataType::Utf8)),
+            Meaning::Value(parser) => Ok(Some(parser.data_type)),
+            Meaning::Ambiguous(doubt) => Err(self.ambiguity(*position, &doubt)),
+        }
+    }
+
+    /// The form in which a key compares with one of type `other`, if it is text.
+    fn form_to_match(&mut self, at: usize, other: Option<&DataType>) -> Option<Form> {
+        let position = self.is_text.then_some(self.columns[at].position)?;
+        Some(match (self.text.meaning(position), other) {
+            (Meaning::Empty, Some(other)) => self.text.presume(position, other).map_or(Form::Text, Form::Values),
+            (Meaning::Value(_), Some(other)) if other.is_string() => Form::Text,
+            (Meaning::Value(parser), Some(other)) if other.is_floating() && parser.data_type.is_numeric() => {
+                Form::Values(parser.into_floats())
+            }
+            (Meaning::Value(parser), _) => Form::Values(parser),
+            (Meaning::Text, _) => self.text_with_warning(position, "compared"),
+            _ => Form::Text,
+        })
+    }
+
+    fn text_with_warning(&mut self, position: usize, verb: &str) -> Form {
+        if let Some(value) = self.text.why_text(position).filter(|_| self.text.looks_typed(position)) {
+            let name = &self.text.names[position];
+            let warning =
+                format!("column {name:?} is {verb} as text, because of {value}: --types or --null changes that");
+            if !self.text.warnings.contains(&warning) {
+                self.text.warnings.push(warning);
+            }
+        }
+        Form::Text
+    }
+
+    /// A form like `form` that the column itself can take without a change in what is written.
+    fn verbatim(&self, at: usize, form: &Form) -> Option<Form> {
+        let column = &self.columns[at];
+        let verbatim = match (form, &column.form) {
+            (form, own) if form == own => form.clone(),
+            (Form::Values(parser), Form::Text | Form::Json { .. }) if parser.is_verbatim => {
+                Form::Values(parser.clone().insisting_on_verbatim())
+            }
+            (Form::Text, Form::Json { has_a_type: false }) if !self.text.has_bare_json(column.position) => {
+                Form::JsonStrings
+            }
+            (Form::Nothing, _) => Form::Nothing,
+            _ => return None,
+        };
+        self.can_become(at, &verbatim).then_some(verbatim)
+    }
+
+    fn can_become(&self, at: usize, form: &Form) -> bool {
+        !self.columns[at].is_pinned || self.columns[at].form == *form
+    }
+
+    fn replace(&mut self, at: usize, form: Form) -> String {
+        let column = &mut self.columns[at];
+        if column.form != form {
+            *column = Column::of_text(column.field.name(), column.position, form);
+        }
+        column.is_pinned = true;
+        column.field.name().clone()
+    }
+
+    fn add_twin(&mut self, at: usize, form: Form) -> String {
+        self.columns[at].is_pinned = true;
+        let position = self.columns[at].position;
+        let is_twin = |other: &&Column| other.position == position && other.form == form && HIDDEN.is_on(&other.field);
+        if let Some(twin) = self.columns.iter().find(is_twin) {
+            return twin.field.name().clone();
+        }
+        let name = self.unused_name(&self.text.names[position]);
+        let mut twin = Column::of_text(&name, position, form);
+        twin.field = HIDDEN.put_on(twin.field);
+        self.columns.push(twin);
+        name
+    }
+
+    /// Errors show it, so it reads like `name`. The names in a header never end in a space.
+    fn unused_name(&self, name: &str) -> String {
+        let mut name = format!("{name} ");
+        while self.columns.iter().any(|column| *column.field.name() == name) {
+            name.push(' ');
+        }
+        name
+    }
+
+    pub(super) fn refuse_doubt(&self, column: &Column) -> Result<()> {
+        column.doubt.as_ref().map_or(Ok(()), |doubt| Err(self.ambiguity(column.position, doubt)))
+    }
+
+    fn ambiguity(&self, position: usize, doubt: &str) -> Error {
+        let problem = format!("column {:?} {doubt}", self.text.names[position]);
+        self.read_error(if self.text.can_learn_more() { Unforeseen(problem).into() } else { problem.into() })
+    }
+
+    fn read_error(&self, source: Box<dyn std::error::Error + Send + Sync>) -> Error {
+        failure(self.text.first_path().unwrap_or("the input".as_ref()), source)
+    }
+}
+
+fn type_of(form: &Form) -> Option<&DataType> {
+    if let Form::Values(parser) = form { Some(&parser.data_type) } else { None }
+}

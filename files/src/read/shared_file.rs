@@ -1,0 +1,72 @@
+//! A file that several threads read at their own positions.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::errors::ParquetError;
+use parquet::file::reader::{ChunkReader, Length};
+
+#[derive(Clone)]
+pub(super) struct SharedFile {
+    file: Arc<File>,
+    position: u64,
+    len: u64,
+}
+
+impl SharedFile {
+    pub(super) fn new(file: File) -> io::Result<Self> {
+        Ok(Self { len: file.metadata()?.len(), file: Arc::new(file), position: 0 })
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub(super) fn at(&self, position: u64) -> Self {
+        Self { position, ..self.clone() }
+    }
+}
+
+impl Length for SharedFile {
+    fn len(&self) -> u64 {
+        self.len
+    }
+}
+
+impl Read for SharedFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.file.read_at(buffer, self.position)?;
+        self.position += read as u64;
+        Ok(read)
+    }
+}
+
+impl ChunkReader for SharedFile {
+    type T = BufReader<Self>;
+
+    fn get_read(&self, position: u64) -> Result<Self::T, ParquetError> {
+        Ok(BufReader::with_capacity(1024, self.at(position)))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        if start.saturating_add(length as u64) > self.len {
+            return Err(ParquetError::EOF("a page lies past the end of the file".into()));
+        }
+        // Reading into spare capacity saves zeroing the buffer first.
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            let position = start + bytes.len() as u64;
+            match rustix::io::retry_on_intr(|| {
+                rustix::io::pread(&*self.file, rustix::buffer::spare_capacity(&mut bytes), position)
+            }) {
+                Ok(0) => return Err(ParquetError::EOF("the file has shrunk".into())),
+                outcome => outcome.map_err(io::Error::from)?,
+            };
+        }
+        bytes.truncate(length);
+        Ok(bytes.into())
+    }
+}

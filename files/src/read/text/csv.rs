@@ -1,0 +1,200 @@
+//! Cuts separated text into rows and cells.
+//!
+//! A quote opens a cell only at its start, so `5" disk` needs none. Inside, a doubled quote stands for one.
+
+use super::cells::{Cell, Cells, Fault, Row};
+use super::marks::Marks;
+
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub(super) separator: u8,
+    pub(super) has_quotes: bool,
+    /// A space follows each separator, and belongs to it.
+    pub(super) is_padded: bool,
+    /// Every cell is in quotes, so `""` is the only way to say NULL.
+    pub(super) quotes_all: bool,
+    pub(super) keeps_empty_rows: bool,
+}
+
+pub(super) struct Splitter<'a> {
+    dialect: Dialect,
+    bytes: &'a [u8],
+    marks: Marks<'a>,
+    /// Where the next row starts.
+    at: usize,
+}
+
+impl<'a> Splitter<'a> {
+    pub(super) fn new(dialect: Dialect, text: &'a str, at: usize) -> Self {
+        let quote = if dialect.has_quotes { b'"' } else { dialect.separator };
+        Self { dialect, bytes: text.as_bytes(), marks: Marks::new(text.as_bytes(), at, [dialect.separator, quote]), at }
+    }
+
+    pub(super) fn position(&self) -> usize {
+        self.at.min(self.bytes.len())
+    }
+
+    pub(super) fn is_at_end(&self) -> bool {
+        self.at >= self.bytes.len()
+    }
+
+    /// Adds rows of the table's width until `cells` is full or the text ends.
+    pub(super) fn fill(&mut self, cells: &mut Cells<'a>) -> Result<(), Fault> {
+        while !self.is_at_end() && !cells.is_full() {
+            let first = cells.cells.len();
+            let mut row = self.split_row(cells, cells.width + 1)?;
+            let is_usual =
+                cells.cells.len() == first + cells.width && self.bytes[row.start as usize].is_ascii_alphanumeric();
+            if is_usual || self.mend(&mut row, first, cells)? {
+                cells.rows.push(row);
+            }
+        }
+        if self.dialect.quotes_all {
+            cells.blank("");
+        }
+        Ok(())
+    }
+
+    /// Adds the cells of the next row. Of those after the first `most`, it keeps only one that has a value.
+    #[inline(always)]
+    pub(super) fn split_row(&mut self, cells: &mut Cells<'a>, most: usize) -> Result<Row, Fault> {
+        let Dialect { separator, is_padded, .. } = self.dialect;
+        let (first, mut start) = (cells.cells.len(), self.at);
+        let mut row = Row { start: start as u32, end: 0, is_simple: !is_padded };
+        loop {
+            let mut end = self.next_mark();
+            let mut cell = Cell::bare(start, end);
+            if self.bytes.get(end) == Some(&b'"') {
+                (cell, end) = self.cell_with_quote(start, end, cells.cells.len() - first, cells)?;
+                row.is_simple = false;
+            }
+            if cells.cells.len() - first < most {
+                cells.cells.push(cell);
+            } else if !cells.text_of(cell).trim_ascii().is_empty() {
+                cells.cells[first + most - 1] = cell;
+            }
+            start = end + 1;
+            if self.bytes.get(end) != Some(&separator) {
+                let has_two_bytes = self.bytes.get(end..end + 2) == Some(b"\r\n");
+                self.at = if has_two_bytes { self.next_mark() + 1 } else { start };
+                row.end = end as u32;
+                return Ok(row);
+            }
+            start += usize::from(is_padded && self.bytes.get(start) == Some(&b' '));
+        }
+    }
+
+    #[inline(always)]
+    fn next_mark(&mut self) -> usize {
+        self.marks.next().unwrap_or(self.bytes.len())
+    }
+
+    /// The cell from `start` whose first quote is at `quote`, and where it ends.
+    #[inline]
+    fn cell_with_quote(
+        &mut self,
+        start: usize,
+        quote: usize,
+        column: usize,
+        cells: &mut Cells<'a>,
+    ) -> Result<(Cell, usize), Fault> {
+        let bytes = self.bytes;
+        let is_quote = |at: usize| bytes.get(at) == Some(&b'"');
+        let is_spaces = |from: usize, to: usize| bytes[from..to].iter().all(|&byte| byte == b' ');
+        if !is_spaces(start, quote) {
+            let end = self.marks.find(|&at| !is_quote(at)).unwrap_or(bytes.len());
+            return Ok((Cell::bare(start, end), end));
+        }
+        let mut has_escapes = false;
+        let close = loop {
+            match self.marks.find(|&at| is_quote(at)) {
+                Some(at) if is_quote(at + 1) => has_escapes = self.marks.next().is_some(),
+                Some(at) => break at,
+                None => return Err(Fault::new(quote, Some(column), NEVER_CLOSED)),
+            }
+        };
+        let end = self.next_mark();
+        if is_quote(end) || !is_spaces(close + 1, end) {
+            let problem = "a quoted cell goes on after its closing quote: double the quotes inside it, \
+                           or use --no-quotes if they mean nothing";
+            return Err(Fault::new(quote, Some(column), problem));
+        }
+        let pieces = cells.text[quote + 1..close].split_inclusive('"').step_by(2);
+        Ok((if has_escapes { cells.copy(pieces) } else { Cell::quoted(quote + 1, close) }, end))
+    }
+
+    /// Gives the last row, whose cells start at `first`, the table's width. Says whether it is kept.
+    fn mend(&self, row: &mut Row, first: usize, cells: &mut Cells<'a>) -> Result<bool, Fault> {
+        let (count, width) = (cells.cells.len() - first, cells.width);
+        let is_blank = |&cell: &Cell| cells.text_of(cell).trim_ascii().is_empty();
+        // A lone `""` is how writers keep a row of one empty cell from being an empty line.
+        let is_empty = cells.cells[first..].iter().all(is_blank) && !(width == 1 && cells.cells[first].is_quoted());
+        if is_empty && !self.dialect.keeps_empty_rows {
+            cells.cells.truncate(first);
+            return Ok(false);
+        }
+        if !is_empty && (count < width || !cells.cells[first + width..].iter().all(is_blank)) {
+            let (column, problem) = match count < width {
+                true => (count, format!("the row ends after {count} of {width} cells: mend or remove it")),
+                false => (
+                    width,
+                    format!(
+                        "the row has more cells than the table's {width}: put quotes around cells that hold a separator"
+                    ),
+                ),
+            };
+            let problem = problem + ", or use --separator or --skip if the table was not recognized";
+            return Err(Fault::new(row.start as usize, Some(column), problem));
+        }
+        row.is_simple &= count == width;
+        cells.cells.resize(first + width, Cell::NULL);
+        Ok(true)
+    }
+}
+
+pub(super) const NEVER_CLOSED: &str = "a quote is never closed: close it, or use --no-quotes if it means nothing";
+
+/// Finds where rows end without cutting them into cells. It reads quotes as [`Splitter`] does.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RowEnds {
+    /// The separator, if the text has quotes.
+    separator: Option<u8>,
+    pub(super) is_in_quotes: bool,
+    /// The last quote closed a cell, unless another follows at once.
+    has_just_closed: bool,
+}
+
+impl RowEnds {
+    pub(super) fn new(dialect: Option<Dialect>) -> Self {
+        let separator = dialect.filter(|dialect| dialect.has_quotes).map(|dialect| dialect.separator);
+        Self { separator, ..Self::default() }
+    }
+
+    /// Where the last row ends that ends at `from` or later. The bytes before were seen by earlier calls.
+    pub(super) fn last(&mut self, bytes: &[u8], from: usize) -> Option<usize> {
+        // A line feed may yet follow a final carriage return.
+        let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
+        let (from, mut last) = (from.min(bytes.len()), None);
+        let Some(separator) =
+            self.separator.filter(|_| self.is_in_quotes || memchr::memchr(b'"', &bytes[from..]).is_some())
+        else {
+            return memchr::memrchr2(b'\n', b'\r', &bytes[from..]).map(|at| from + at + 1);
+        };
+        for at in Marks::new(bytes, from, [b'"'; 2]) {
+            if bytes[at] != b'"' {
+                last = if self.is_in_quotes { last } else { Some(at + 1) };
+            } else if self.is_in_quotes {
+                (self.is_in_quotes, self.has_just_closed) = (false, true);
+            } else {
+                let before = bytes[..at].iter().rev().find(|&&byte| byte != b' ' || byte == separator);
+                self.is_in_quotes = match before {
+                    Some(b'"') => self.has_just_closed,
+                    Some(&byte) => byte == separator || matches!(byte, b'\n' | b'\r'),
+                    None => true,
+                };
+                self.has_just_closed = false;
+            }
+        }
+        last
+    }
+}

@@ -1,0 +1,134 @@
+//! Cuts JSON Lines into rows and cells. A string is a quoted cell. Any other value is a bare cell with its JSON text.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::de::{Deserializer as _, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::cells::{Cell, Cells, Fault, Row};
+
+/// The keys that have columns.
+pub(super) struct Keys {
+    names: Vec<String>,
+    columns: HashMap<String, usize>,
+    /// No other key may come up, because all columns are wanted.
+    are_all: bool,
+}
+
+impl Keys {
+    pub(super) fn new(names: Vec<String>, are_all: bool) -> Self {
+        Self { columns: names.iter().cloned().zip(0..).collect(), names, are_all }
+    }
+
+    pub(super) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Adds rows from `at` on, until `cells` is full or its text ends.
+    pub(super) fn fill(&self, cells: &mut Cells<'_>, at: &mut usize) -> Result<(), Fault> {
+        let text = cells.text;
+        while let Some(row) = (!cells.is_full()).then(|| next_line(text, at)).flatten() {
+            let (first, mut expected) = (cells.cells.len(), 0);
+            cells.cells.resize(first + cells.width, Cell::NULL);
+            for_each_member(text, row, &mut |key, value| {
+                let fault = |column, problem| Fault::new(row.start as usize, column, problem);
+                // Keys mostly come in the same order.
+                let is_expected = self.names.get(expected).is_some_and(|name| name == key);
+                let Some(column) = is_expected.then_some(expected).or_else(|| self.columns.get(key).copied()) else {
+                    let problem = format!("the key {key:?} is in none of the first rows: use --full-scan or --select");
+                    return if self.are_all {
+                        Err(Fault { is_unforeseen: true, ..fault(None, problem) })
+                    } else {
+                        Ok(())
+                    };
+                };
+                if !cells.cells[first + column].is_null() {
+                    return Err(fault(Some(column), "the key is in the object twice: remove one".into()));
+                }
+                let start = value.as_ptr().addr() - text.as_ptr().addr();
+                cells.cells[first + column] = match value.starts_with('"').then(|| unquote(value)).transpose() {
+                    Ok(Some(Cow::Borrowed(_))) => Cell::quoted(start + 1, start + value.len() - 1),
+                    Ok(Some(Cow::Owned(string))) => cells.copy([string.as_str()]),
+                    Ok(None) if value == "null" => Cell::NULL,
+                    Ok(None) => Cell::bare(start, start + value.len()),
+                    Err(error) => return Err(fault(Some(column), explain(&error))),
+                };
+                expected = column + 1;
+                Ok(())
+            })?;
+            cells.rows.push(row);
+        }
+        Ok(())
+    }
+}
+
+/// The keys in `text`, in the order in which they first come up.
+pub(super) fn keys_in(text: &str) -> Result<Vec<String>, Fault> {
+    let (mut places, mut at) = (HashMap::new(), 0);
+    while let Some(row) = next_line(text, &mut at) {
+        for_each_member(text, row, &mut |key, _| {
+            if !places.contains_key(key) {
+                places.insert(key.to_owned(), places.len());
+            }
+            Ok(())
+        })?;
+    }
+    let mut keys: Vec<_> = places.into_iter().collect();
+    keys.sort_unstable_by_key(|&(_, place)| place);
+    Ok(keys.into_iter().map(|(key, _)| key).collect())
+}
+
+/// The next line that is not blank.
+fn next_line(text: &str, at: &mut usize) -> Option<Row> {
+    let rest = text.get(*at..)?.trim_ascii_start();
+    let start = text.len() - rest.len();
+    *at = start + memchr::memchr2(b'\n', b'\r', rest.as_bytes()).unwrap_or(rest.len());
+    (!rest.is_empty()).then_some(Row { start: start as u32, end: *at as u32, is_simple: false })
+}
+
+type Member<'m, 'a> = &'m mut dyn FnMut(&str, &'a str) -> Result<(), Fault>;
+
+/// Calls `member` with each key of the row's object, and the JSON text of its value.
+fn for_each_member<'a>(text: &'a str, row: Row, member: Member<'_, 'a>) -> Result<(), Fault> {
+    let mut parser = serde_json::Deserializer::from_str(&text[row.start as usize..row.end as usize]);
+    let outcome = parser.deserialize_map(Members(member)).and_then(|outcome| parser.end().map(|()| outcome));
+    outcome.unwrap_or_else(|error| {
+        let problem =
+            format!("{}, at character {}: each line must be one JSON object", explain(&error), error.column());
+        Err(Fault::new(row.start as usize, None, problem))
+    })
+}
+
+struct Members<'m, 'a>(Member<'m, 'a>);
+
+impl<'a> Visitor<'a> for Members<'_, 'a> {
+    type Value = Result<(), Fault>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
+        let mut outcome = Ok(());
+        while let Some((key, value)) = object.next_entry::<&RawValue, &RawValue>()? {
+            let key = unquote(key.get()).map_err(serde::de::Error::custom)?;
+            outcome = outcome.and_then(|()| self.0(&key, value.get()));
+        }
+        Ok(outcome)
+    }
+}
+
+fn unquote(string: &str) -> serde_json::Result<Cow<'_, str>> {
+    match string.as_bytes().contains(&b'\\') {
+        true => serde_json::from_str::<String>(string).map(Cow::Owned),
+        false => Ok(Cow::Borrowed(&string[1..string.len() - 1])),
+    }
+}
+
+/// The parser's words, without its line number, which is always 1.
+fn explain(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(&*message, |(words, _)| words).into()
+}

@@ -1,0 +1,85 @@
+//! What a user can say about text files, where they do not say it themselves.
+
+/// How to read CSV, TSV and JSON Lines. By default, all that is unambiguous is found in the files.
+///
+/// Errors name these options as the `pagestore` command spells them, such as `--no-header`.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct TextOptions {
+    pub(super) separator: Option<u8>,
+    pub(super) has_no_header: bool,
+    pub(super) has_no_quotes: bool,
+    pub(super) skipped_lines: Option<usize>,
+    pub(super) keeps_empty_rows: bool,
+    pub(super) encoding: Option<String>,
+    pub(super) null: Option<String>,
+    pub(super) decimal_mark: Option<DecimalMark>,
+    pub(super) date_order: Option<DateOrder>,
+}
+
+/// What stands before the fraction of a number. The other of the two may group thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DecimalMark {
+    /// As in `1,234.5`.
+    Point,
+    /// As in `1.234,5`.
+    Comma,
+}
+
+/// How to read a date whose year comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DateOrder {
+    /// `01/02/2024` is in February.
+    DayFirst,
+    /// `01/02/2024` is in January.
+    MonthFirst,
+}
+
+impl TextOptions {
+    /// The ASCII character between cells.
+    pub fn separator(self, separator: u8) -> Self {
+        Self { separator: Some(separator), ..self }
+    }
+
+    /// The first row is data. The columns are called `column0`, `column1` and so on.
+    pub fn no_header(self) -> Self {
+        Self { has_no_header: true, ..self }
+    }
+
+    /// A double quote is a character like any other.
+    pub fn no_quotes(self) -> Self {
+        Self { has_no_quotes: true, ..self }
+    }
+
+    /// The table starts after exactly so many lines.
+    pub fn skip(self, lines: usize) -> Self {
+        Self { skipped_lines: Some(lines), ..self }
+    }
+
+    /// A row without values is a row of NULLs. By default it is skipped.
+    pub fn keep_empty_rows(self) -> Self {
+        Self { keeps_empty_rows: true, ..self }
+    }
+
+    /// The encoding of files without a byte-order mark, such as `windows-1252`. The default is UTF-8.
+    pub fn encoding(self, label: impl Into<String>) -> Self {
+        Self { encoding: Some(label.into()), ..self }
+    }
+
+    /// A cell with this text is NULL, as an empty one is.
+    pub fn null(self, text: impl Into<String>) -> Self {
+        Self { null: Some(text.into()), ..self }
+    }
+
+    /// Settles numbers such as `1,234`.
+    pub fn decimal(self, mark: DecimalMark) -> Self {
+        Self { decimal_mark: Some(mark), ..self }
+    }
+
+    /// Settles dates such as `01/02/2024`.
+    pub fn date_order(self, order: DateOrder) -> Self {
+        Self { date_order: Some(order), ..self }
+    }
+}
