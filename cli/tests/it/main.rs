@@ -1,9 +1,11 @@
 //! The `pagestore` command, as a user calls it.
 
 mod failures;
+mod formats;
 mod lab;
 mod process;
 mod results;
+mod text;
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -56,6 +58,14 @@ impl Folder {
 
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    fn save(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    fn text(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
     }
 
     fn write(&self, name: &str, batch: &RecordBatch) {

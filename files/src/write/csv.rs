@@ -29,8 +29,8 @@ impl CsvStyle {
         header
     }
 
-    /// Whether a row without quotes that was read with `separator` is written as it is.
-    pub(crate) fn keeps_simple_rows_of(self, separator: u8) -> bool {
+    /// Whether cells without quotes that were read with `separator` are written as they are.
+    pub(crate) fn keeps_bare_cells_of(self, separator: u8) -> bool {
         self.separator == separator && !self.escapes_formulas
     }
 

@@ -1,15 +1,18 @@
 //! Readers and writers, through their public interface.
 
+mod text;
+
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
 use pagestore_files::{Input, Output};
 use pagestore_rows::arrow::array::{
-    ArrayRef, Decimal64Array, DictionaryArray, Int32Array, Int64Array, RecordBatch, StringArray,
+    ArrayRef, Date32Array, Decimal64Array, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch,
+    StringArray,
 };
 use pagestore_rows::arrow::compute::concat_batches;
-use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use pagestore_rows::arrow::datatypes::{DataType, Field, Int8Type, Schema, SchemaRef};
 use pagestore_rows::arrow::util::display::array_value_to_string;
 use pagestore_rows::{Batches, BufferManager, Driver};
 use pagestore_testkit::table;
@@ -60,4 +63,35 @@ fn a_long_value_that_repeats_comes_in_small_batches() {
     let batches = read(&path);
     assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 2000);
     assert!(batches.iter().all(|batch| batch.get_array_memory_size() < 1 << 20));
+}
+
+#[test]
+fn an_arrow_file_keeps_dictionaries_that_differ_between_batches() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("x.arrow");
+    let rows = [[Some("a"), None, Some("b")], [Some("c"), Some("a"), Some("a")]];
+    let batches = rows.map(|rows| table([("x", Arc::new(DictionaryArray::<Int8Type>::from_iter(rows)) as _)]));
+    write(&path, batches[0].schema(), batches.to_vec());
+    assert!(read(&path).iter().map(RecordBatch::columns).eq(batches.iter().map(RecordBatch::columns)));
+}
+
+#[test]
+fn csv_and_json_spell_every_number() {
+    let folder = tempfile::tempdir().unwrap();
+    let cents = Decimal64Array::from(vec![-5, 0, i64::MIN / 10]).with_precision_and_scale(18, 2).unwrap();
+    let floats = Float64Array::from(vec![f64::NAN, f64::NEG_INFINITY, 0.1]);
+    let days = Date32Array::from(vec![-719_162, 19_753, 3_000_000]);
+    let batch = table([("c", Arc::new(cents) as _), ("f", Arc::new(floats) as _), ("d", Arc::new(days) as _)]);
+    let text = |name: &str| {
+        write(&folder.path().join(name), batch.schema(), vec![batch.clone()]);
+        std::fs::read_to_string(folder.path().join(name)).unwrap()
+    };
+    assert_eq!(
+        text("x.csv"),
+        "c,f,d\n-0.05,NaN,0001-01-01\n0.00,-inf,2024-01-31\n-9223372036854775.80,0.1,+10183-09-21\n"
+    );
+    assert!(
+        text("x.jsonl")
+            .starts_with("{\"c\":-0.05,\"f\":\"NaN\",\"d\":\"0001-01-01\"}\n{\"c\":0.00,\"f\":\"-Infinity\"")
+    );
 }

@@ -1,5 +1,7 @@
 //! Rows of text that have been cut into cells, which all formats of text have in common.
 
+use std::ops::Range;
+
 /// A batch has at most so many rows and cells, so that it stays in the cache.
 const MOST_ROWS: usize = 4096;
 const MOST_CELLS: usize = 32 << 10;
@@ -27,6 +29,11 @@ impl Cell {
 
     pub(super) fn len(self) -> usize {
         (self.length & (Self::COPIED - 1)) as usize
+    }
+
+    /// Where it is in the text, if it stands there just as it would be written.
+    pub(super) fn bare_span(self) -> Option<Range<usize>> {
+        (!self.is_quoted()).then(|| self.start as usize..self.start as usize + self.len())
     }
 
     pub(super) fn is_null(self) -> bool {

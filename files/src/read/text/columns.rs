@@ -8,6 +8,7 @@ use pagestore_rows::arrow::array::{
 use pagestore_rows::arrow::datatypes::*;
 
 use super::cells::{Cell, Cells, Fault};
+use super::csv::Dialect;
 use super::meaning::Parser;
 use super::options::DecimalMark;
 use super::survey::{IN_JSON_QUOTES, excerpt};
@@ -36,8 +37,8 @@ pub(crate) enum Form {
 /// A batch of cells, and what is known of their file.
 pub(super) struct Batch<'a> {
     pub(super) cells: &'a Cells<'a>,
-    /// The separator, unless the file is JSON.
-    pub(super) separator: Option<u8>,
+    /// How the file is separated, unless it is JSON.
+    pub(super) dialect: Option<Dialect>,
     /// For each column of the table, its place in a row.
     pub(super) places: &'a [usize],
 }
@@ -53,7 +54,7 @@ impl Batch<'_> {
         match form {
             Form::Text => Ok(self.strings(place)),
             Form::JsonStrings => {
-                let is_wrong = |cell: Cell| self.separator.is_none() && !cell.is_null() && !cell.is_quoted();
+                let is_wrong = |cell: Cell| self.dialect.is_none() && !cell.is_null() && !cell.is_quoted();
                 refuse_any(&is_wrong, "is no string, as the first values are").map(|()| self.strings(place))
             }
             Form::Json { has_a_type } => Ok(self.json(place, *has_a_type)),
@@ -85,9 +86,9 @@ impl Batch<'_> {
             (self.builder(cells.column(place).map(|cell| cell.len() + 2).sum()), Vec::new());
         for cell in cells.column(place) {
             let text = cells.text_of(cell);
-            if cell.is_null() || has_a_type && self.separator.is_some() && text.is_empty() {
+            if cell.is_null() || has_a_type && self.dialect.is_some() && text.is_empty() {
                 builder.append_null();
-            } else if self.separator.map_or(!cell.is_quoted(), |_| has_a_type && is_json_literal(text)) {
+            } else if self.dialect.map_or(!cell.is_quoted(), |_| has_a_type && is_json_literal(text)) {
                 builder.append_value(text);
             } else {
                 push_json_string(&mut string, text);
@@ -99,19 +100,33 @@ impl Batch<'_> {
     }
 
     fn rows(&self, positions: &[usize], style: CsvStyle) -> ArrayRef {
-        let (cells, places) = (self.cells, positions.iter().map(|&position| self.places[position]));
-        let can_copy = self.separator.is_some_and(|separator| style.keeps_simple_rows_of(separator))
-            && places.clone().eq(0..cells.width);
+        let (cells, places) = (self.cells, Vec::from_iter(positions.iter().map(|&position| self.places[position])));
+        let can_copy =
+            self.dialect.is_some_and(|dialect| dialect.has_quotes && style.keeps_bare_cells_of(dialect.separator));
+        let is_whole = places.iter().copied().eq(0..cells.width);
         let bytes = cells.rows.iter().map(|row| (row.end - row.start) as usize).sum();
         let (mut builder, mut line) = (self.builder(bytes), Vec::new());
         for (at, row) in cells.rows.iter().enumerate() {
-            if can_copy && row.is_simple {
+            if can_copy && is_whole && row.is_simple {
                 builder.append_value(&cells.text[row.start as usize..row.end as usize]);
                 continue;
             }
-            for cell in places.clone().map(|place| cells.row(at)[place]) {
-                if !cell.is_null() {
-                    style.push_cell(&mut line, cells.text_of(cell));
+            let mut wanted = places.iter().map(|&place| cells.row(at)[place]).peekable();
+            while let Some(cell) = wanted.next() {
+                match cell.bare_span().filter(|_| can_copy) {
+                    // Neighbours without quotes are copied together with the separators between them.
+                    Some(mut span) if !span.is_empty() => {
+                        let follows = |end: usize, next: &Cell| {
+                            next.bare_span().is_some_and(|next| next.start == end + 1)
+                                && cells.text.as_bytes()[end] == style.separator
+                        };
+                        while let Some(next) = wanted.next_if(|next| follows(span.end, next)) {
+                            span.end += 1 + next.len();
+                        }
+                        line.extend_from_slice(&cells.text.as_bytes()[span]);
+                    }
+                    _ if cell.is_null() => {}
+                    _ => style.push_cell(&mut line, cells.text_of(cell)),
                 }
                 line.push(style.separator);
             }
@@ -177,7 +192,7 @@ impl Batch<'_> {
     ) -> Result<PrimitiveArray<T>, Fault> {
         let (cells, rows) = (self.cells, self.cells.rows.len());
         let (mut values, mut nulls) = (vec![T::Native::default(); rows], NullBufferBuilder::new(rows));
-        let minds_quotes = self.separator.is_none() && !parser.data_type.is_temporal();
+        let minds_quotes = self.dialect.is_none() && !parser.data_type.is_temporal();
         for (row, (cell, value)) in cells.column(place).zip(&mut values).enumerate() {
             let text = cells.text_of(cell);
             let quotes = |traits| match minds_quotes && cell.is_quoted() && traits & (ONLY_FLOAT | FINITE) != ONLY_FLOAT

@@ -42,9 +42,8 @@ impl<'a> Splitter<'a> {
     pub(super) fn fill(&mut self, cells: &mut Cells<'a>) -> Result<(), Fault> {
         while !self.is_at_end() && !cells.is_full() {
             let first = cells.cells.len();
-            let mut row = self.split_row(cells, cells.width + 1)?;
-            let is_usual =
-                cells.cells.len() == first + cells.width && self.bytes[row.start as usize].is_ascii_alphanumeric();
+            let (mut row, count) = self.split_row(cells, cells.width + 1)?;
+            let is_usual = count == cells.width && self.bytes[row.start as usize].is_ascii_alphanumeric();
             if is_usual || self.mend(&mut row, first, cells)? {
                 cells.rows.push(row);
             }
@@ -55,33 +54,52 @@ impl<'a> Splitter<'a> {
         Ok(())
     }
 
-    /// Adds the cells of the next row. Of those after the first `most`, it keeps only one that has a value.
+    /// Adds the cells of the next row, and counts them. Of those from number `most` on, it keeps one that has a value.
     #[inline(always)]
-    pub(super) fn split_row(&mut self, cells: &mut Cells<'a>, most: usize) -> Result<Row, Fault> {
-        let Dialect { separator, is_padded, .. } = self.dialect;
-        let (first, mut start) = (cells.cells.len(), self.at);
-        let mut row = Row { start: start as u32, end: 0, is_simple: !is_padded };
-        loop {
+    pub(super) fn split_row(&mut self, cells: &mut Cells<'a>, most: usize) -> Result<(Row, usize), Fault> {
+        let (Dialect { separator, is_padded, .. }, first) = (self.dialect, cells.cells.len());
+        let mut row = Row { start: self.at as u32, end: 0, is_simple: !is_padded };
+        let mut count = 0;
+        cells.cells.resize(first + most, Cell::NULL);
+        let end = loop {
+            if !is_padded {
+                count += self.bare_cells(&mut cells.cells[first + count..][..most - 1 - count]);
+            }
             let mut end = self.next_mark();
-            let mut cell = Cell::bare(start, end);
+            let mut cell = Cell::bare(self.at, end);
             if self.bytes.get(end) == Some(&b'"') {
-                (cell, end) = self.cell_with_quote(start, end, cells.cells.len() - first, cells)?;
+                (cell, end) = self.cell_with_quote(self.at, end, count, cells)?;
                 row.is_simple = false;
             }
-            if cells.cells.len() - first < most {
-                cells.cells.push(cell);
-            } else if !cells.text_of(cell).trim_ascii().is_empty() {
-                cells.cells[first + most - 1] = cell;
+            if count + 1 < most || !cells.text_of(cell).trim_ascii().is_empty() {
+                cells.cells[first + count] = cell;
             }
-            start = end + 1;
+            self.at = end + 1;
             if self.bytes.get(end) != Some(&separator) {
-                let has_two_bytes = self.bytes.get(end..end + 2) == Some(b"\r\n");
-                self.at = if has_two_bytes { self.next_mark() + 1 } else { start };
-                row.end = end as u32;
-                return Ok(row);
+                break end;
             }
-            start += usize::from(is_padded && self.bytes.get(start) == Some(&b' '));
+            count = (count + 1).min(most - 1);
+            self.at += usize::from(is_padded && self.bytes.get(self.at) == Some(&b' '));
+        };
+        if self.bytes.get(end..end + 2) == Some(b"\r\n") {
+            self.at = self.next_mark() + 1;
         }
+        cells.cells.truncate(first + count + 1);
+        row.end = end as u32;
+        Ok((row, count + 1))
+    }
+
+    /// The usual case, with its state in registers: takes cells for as long as separators end them. Says how many.
+    #[inline(always)]
+    fn bare_cells(&mut self, cells: &mut [Cell]) -> usize {
+        let (mut marks, mut start, separator, bytes) = (self.marks, self.at, self.dialect.separator, self.bytes);
+        let mut count = 0;
+        while let Some((cell, end)) = cells.get_mut(count).zip(marks.peek().filter(|&end| bytes[end] == separator)) {
+            marks.skip_one();
+            (*cell, start, count) = (Cell::bare(start, end), end + 1, count + 1);
+        }
+        (self.marks, self.at) = (marks, start);
+        count
     }
 
     #[inline(always)]
@@ -103,7 +121,7 @@ impl<'a> Splitter<'a> {
         let is_spaces = |from: usize, to: usize| bytes[from..to].iter().all(|&byte| byte == b' ');
         if !is_spaces(start, quote) {
             let end = self.marks.find(|&at| !is_quote(at)).unwrap_or(bytes.len());
-            return Ok((Cell::bare(start, end), end));
+            return Ok((Cell::quoted(start, end), end));
         }
         let mut has_escapes = false;
         let close = loop {

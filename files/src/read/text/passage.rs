@@ -32,7 +32,7 @@ impl<'a> Passage<'_, 'a> {
         each: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         self.for_each_batch(keys, |cells| {
-            let batch = Batch { cells, separator: self.file.dialect.map(|dialect| dialect.separator), places };
+            let batch = Batch { cells, dialect: self.file.dialect, places };
             let (mut fields, mut columns) = (Vec::new(), Vec::new());
             for ((&position, form), field) in
                 request.positions.iter().zip(&request.text.forms).zip(request.schema.fields())

@@ -99,7 +99,7 @@ impl Reading {
         while !splitter.is_at_end() && lines.len() < ROWS && (lines.len() < 2 || splitter.position() < start + BYTES) {
             cells.clear();
             let row = match splitter.split_row(&mut cells, MOST_COLUMNS + 1) {
-                Ok(row) if is_whole || (row.end as usize) + 1 < text.len() => row,
+                Ok((row, _)) if is_whole || (row.end as usize) + 1 < text.len() => row,
                 outcome => {
                     fault = outcome.err();
                     break;

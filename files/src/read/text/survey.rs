@@ -131,9 +131,12 @@ impl Notation {
         let quotes = if is_json_string { IN_JSON_QUOTES } else { 0 };
         match self {
             Self::Number(mark) => {
-                if let Some((_, 0)) = short_number(text, b'.').filter(|_| text.len() <= 15) {
-                    let digits = text.trim_start_matches('-').len() as u8;
-                    return Some(Shape { traits: FINITE | quotes, whole: [digits; 2], scale: [0; 2] });
+                if let Some((value, scale)) = short_number(text, b'.').filter(|_| text.len() <= 15)
+                    && (scale == 0 || mark == DecimalMark::Point)
+                {
+                    let whole = text.len() - usize::from(value < 0) - scale - usize::from(scale > 0);
+                    let traits = FINITE | quotes | if scale > 0 { FRACTION } else { 0 };
+                    return Some(Shape { traits, whole: [whole as u8; 2], scale: [scale as u8; 2] });
                 }
                 let number = Number::parse(text, mark)?;
                 if number.traits & FINITE == 0 {
