@@ -14,7 +14,7 @@ use crate::lab_args::{Experiments, Lab};
 const EXAMPLES: &str = "Examples:
   pagestore schema sales.csv
   pagestore sort sales.csv --by 'region, price desc' -o sorted.csv
-  pagestore aggregate sales.csv --by region --agg 'sum(price) as total, count(*)'
+  pagestore aggregate sales.csv --by region --agg 'sum(price), count(*)'
   pagestore join sales.csv shops.parquet --on 'shop = id' -o joined.parquet
 
 Formats: Parquet, CSV, TSV, JSON Lines and Arrow IPC. Text may be compressed with gzip or zstd.";
@@ -22,16 +22,16 @@ Formats: Parquet, CSV, TSV, JSON Lines and Arrow IPC. Text may be compressed wit
 const SORT_EXAMPLES: &str = "Examples:
   pagestore sort sales.csv --by 'region, price desc' -o sorted.parquet
   pagestore sort exports/ --by 'price desc' --select 'shop, price' --limit 10
-  xzcat log.tsv.xz | pagestore sort - --no-header --by column2 --memory 1GiB -o log.tsv.zst";
+  xzcat log.xz | pagestore sort - --no-header --by column2 -o log.tsv.zst";
 
 const AGGREGATE_EXAMPLES: &str = "Examples:
-  pagestore aggregate sales.csv --by region --agg 'sum(price) as total, count(*)'
-  pagestore aggregate log.jsonl.gz --by 'substr(time, 1, 10) as day' --agg 'count(distinct user)'
+  pagestore aggregate sales.csv --by region --agg 'sum(price), count(*)'
+  pagestore aggregate log.jsonl.gz --by day --agg 'count(distinct user) as n'
   pagestore aggregate a.csv b.csv --by email -o unique.csv";
 
 const JOIN_EXAMPLES: &str = "Examples:
-  pagestore join sales.csv shops.parquet --on 'shop = id' --how left -o joined.parquet
-  pagestore join customers.csv bounced.csv --on email --how anti -o reachable.csv";
+  pagestore join sales.csv shops.parquet --on 'shop = id' --how left -o all.csv
+  pagestore join customers.csv bounced.csv --on email --how anti -o rest.csv";
 
 const COMPLETIONS_EXAMPLES: &str = "Examples:
   source <(pagestore completions bash)
@@ -98,14 +98,14 @@ pub struct SortArgs {
     /// Keep rows with equal keys in the order of the input
     #[arg(long)]
     pub stable: bool,
+    #[command(flatten)]
+    pub common: Common,
     /// How sorted runs are merged
     #[arg(long, value_enum, default_value_t, help_heading = "Experiments")]
     pub merge: MergeName,
     /// Spread the rows over at most N ranges of keys; 1 makes runs of everything and merges them
     #[arg(long, value_name = "N", help_heading = "Experiments")]
     pub buckets: Option<NonZero<usize>>,
-    #[command(flatten)]
-    pub common: Common,
 }
 
 #[derive(Args)]
@@ -122,11 +122,11 @@ pub struct AggregateArgs {
     /// stddev_samp and corr. The first three take 'distinct'.
     #[arg(long, value_name = "FUNCTIONS")]
     pub agg: Option<String>,
+    #[command(flatten)]
+    pub common: Common,
     /// What happens to rows before they are partitioned
     #[arg(long, value_enum, default_value_t, help_heading = "Experiments")]
     pub strategy: GroupingName,
-    #[command(flatten)]
-    pub common: Common,
 }
 
 #[derive(Args)]
@@ -149,14 +149,14 @@ pub struct JoinArgs {
     /// The columns to write [default: all]
     #[arg(long, value_name = "COLUMNS")]
     pub select: Option<String>,
+    #[command(flatten)]
+    pub common: Common,
     /// The side to index [default: the smaller]
     #[arg(long, value_enum, help_heading = "Experiments")]
     pub build: Option<SideName>,
     /// How spilled partitions are joined if neither side fits
     #[arg(long, value_enum, default_value_t, help_heading = "Experiments")]
     pub strategy: JoiningName,
-    #[command(flatten)]
-    pub common: Common,
 }
 
 #[derive(Args, Clone)]

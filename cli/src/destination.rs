@@ -3,18 +3,19 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use pagestore_files::Output;
 
 use crate::args::Common;
+use crate::progress::Counts;
 
 /// The output that `common` asks for, unless the rows are dropped or shown as a table.
-pub fn output(common: &Common, has_printed: Arc<AtomicBool>) -> Option<Output> {
+pub fn output(common: &Common, counts: Arc<Counts>) -> Option<Output> {
     let output = match file(common) {
         Some(path) => Output::file(path),
         None if common.discard || io::stdout().is_terminal() => return None,
-        None => Output::stream("standard output", Watched(has_printed)),
+        None => Output::stream("standard output", Watched { counts, is_piped: is_piped(common) }),
     };
     Some(common.writing.configure(output))
 }
@@ -32,11 +33,16 @@ pub fn is_piped(common: &Common) -> bool {
 }
 
 /// Standard output, which notes that it was written to.
-struct Watched(Arc<AtomicBool>);
+struct Watched {
+    counts: Arc<Counts>,
+    is_piped: bool,
+}
 
 impl Write for Watched {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.store(true, Relaxed);
+        if !self.counts.has_printed.swap(true, Relaxed) && self.is_piped {
+            self.counts.clear_bar();
+        }
         // The standard library's handle would search the bytes for line ends.
         Ok(rustix::io::write(io::stdout(), bytes)?)
     }

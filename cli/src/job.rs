@@ -109,13 +109,18 @@ fn manager_with(common: &Common, budget: usize) -> Result<BufferManager, Refusal
 }
 
 /// Takes every part's minimum from the budget, and reads no rows unless `--full-scan` asks for it.
-fn prepare(operation: &dyn Operation, common: &Common, pages: &BufferManager, counts: &Counts) -> Result<Job, Refusal> {
+fn prepare(
+    operation: &dyn Operation,
+    common: &Common,
+    pages: &BufferManager,
+    counts: &Arc<Counts>,
+) -> Result<Job, Refusal> {
     let victims = victim::by_name(&common.lab.victim).expect("the parser knows the names");
     let count = |input: Batches| {
         counts.expected_in.fetch_add(input.row_count_hint().unwrap_or(0), Relaxed);
         input.counted(counts.rows_in.clone())
     };
-    let output = destination::output(common, counts.has_printed.clone());
+    let output = destination::output(common, counts.clone());
     let inputs = Inputs::new(pages, common, victims, &count).writing_to(output.as_ref());
     let planned = operation.plan(&inputs).map_err(|error| Refusal::of(error, |error| inputs.explain(error)))?;
     counts.keeps_rows.store(planned.keeps_rows, Relaxed);
@@ -141,7 +146,7 @@ impl Refusal {
 pub fn least_budget(operation: &dyn Operation, common: &Common, mut needed: usize) -> Result<usize, Failure> {
     loop {
         let budget = needed.next_multiple_of(1 << 20);
-        match manager_with(common, budget).and_then(|pages| prepare(operation, common, &pages, &Counts::default())) {
+        match manager_with(common, budget).and_then(|pages| prepare(operation, common, &pages, &Arc::default())) {
             Ok(_) => return Ok(budget),
             Err(Refusal::Needs(more)) => needed = more,
             Err(Refusal::Other(failure)) => return Err(failure),

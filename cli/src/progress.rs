@@ -1,9 +1,9 @@
 //! What a terminal shows while a job runs, and the line that sums it up.
 
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,6 @@ use pagestore_rows::BufferManager;
 use pagestore_rows::pagestore::Stats;
 
 use crate::args::Common;
-use crate::destination;
 
 /// A job that ends sooner shows no bar.
 const FIRST_DELAY: Duration = Duration::from_millis(300);
@@ -28,7 +27,8 @@ pub struct Counts {
     pub expected_in: AtomicU64,
     /// Whether as many rows will be written as are read.
     pub keeps_rows: AtomicBool,
-    pub has_printed: Arc<AtomicBool>,
+    pub has_printed: AtomicBool,
+    bar: Mutex<Option<ProgressBar>>,
 }
 
 /// Draws on standard error until it is dropped.
@@ -39,17 +39,15 @@ impl Progress {
         if !is_wanted(common) {
             return Self(None);
         }
-        let ((stop, stopped), is_piped) = (mpsc::channel(), destination::is_piped(common));
-        let (pages, counts, start) = (pages.clone(), counts.clone(), Instant::now());
+        let ((stop, stopped), pages, counts, start) = (mpsc::channel(), pages.clone(), counts.clone(), Instant::now());
+        counts.with_bar(|bar| *bar = Some(ProgressBar::new(100)));
         let draw = move || {
-            let (bar, mut wait) = (ProgressBar::new(100), FIRST_DELAY);
-            while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout)
-                && !(is_piped && counts.has_printed.load(Relaxed))
-            {
-                counts.draw(&bar, &pages.stats(), start.elapsed());
+            let mut wait = FIRST_DELAY;
+            while stopped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
+                counts.with_bar(|bar| bar.iter().for_each(|bar| counts.draw(bar, &pages.stats(), start.elapsed())));
                 wait = TICK;
             }
-            bar.finish_and_clear();
+            counts.clear_bar();
         };
         Self(thread::Builder::new().spawn(draw).ok().map(|thread| (stop, thread)))
     }
@@ -65,6 +63,14 @@ impl Drop for Progress {
 }
 
 impl Counts {
+    pub fn clear_bar(&self) {
+        self.with_bar(|bar| bar.take().iter().for_each(ProgressBar::finish_and_clear));
+    }
+
+    fn with_bar(&self, work: impl FnOnce(&mut Option<ProgressBar>)) {
+        work(&mut self.bar.lock().unwrap_or_else(|poisoned| poisoned.into_inner()));
+    }
+
     fn draw(&self, bar: &ProgressBar, stats: &Stats, elapsed: Duration) {
         let [rows_in, rows_out, expected] =
             [&*self.rows_in, &*self.rows_out, &self.expected_in].map(|rows| rows.load(Relaxed));
@@ -73,12 +79,15 @@ impl Counts {
             true => (50 * rows_in).checked_div(expected).map(|share| share.min(50)),
             false => (100 * rows_in).checked_div(expected),
         };
-        let template = if share.is_some() { "{bar:8} {percent:>2}% {wide_msg}" } else { "{spinner} {wide_msg}" };
+        let template = if share.is_some() { "{bar:6} {percent:>2}% {wide_msg}" } else { "{spinner} {wide_msg}" };
         bar.set_style(ProgressStyle::with_template(template).expect("it is well formed"));
-        let phase = stats.phase.rsplit(": ").next().filter(|phase| !phase.is_empty()).unwrap_or("starting");
+        let phase = match stats.phase.split_once(": ") {
+            Some((_, step)) => format!("{} ({step})", if rows_out > 0 { "writing" } else { "reading" }),
+            None => stats.phase.into(),
+        };
         let rate = (rows_in + rows_out) as f64 / elapsed.as_secs_f64() / 1e6;
         let (memory, spilled) = (ByteSize(stats.used_bytes as u64), ByteSize(stats.spill_bytes_written));
-        bar.set_message(format!("{phase}, {rate:.1}M rows/s, {memory} in memory, {spilled} spilled"));
+        bar.set_message(format!("{phase}, {rate:.1}M rows/s, {memory} held, {spilled} spilled"));
         bar.set_position(share.unwrap_or(0).min(99));
         bar.tick();
     }

@@ -1,8 +1,9 @@
 //! Output files. Workers encode at the same time, and take turns only to append.
 
 mod csv;
-mod dictionaries;
 mod ipc;
+mod ipc_dictionary;
+mod ipc_file;
 mod json;
 mod parquet;
 mod target;

@@ -276,10 +276,12 @@ impl Parser {
 }
 
 fn is_json_literal(text: &str) -> bool {
-    let is_number = text.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-        && text.ends_with(|last: char| last.is_ascii_digit())
-        && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
-    is_number || matches!(text, "true" | "false")
+    let is_number = || {
+        text.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+            && text.ends_with(|last: char| last.is_ascii_digit())
+            && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+    };
+    short_number(text, b'.').is_some() || matches!(text, "true" | "false") || is_number()
 }
 
 fn as_text(bytes: &[u8]) -> &str {

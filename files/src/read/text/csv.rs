@@ -16,6 +16,7 @@ pub(super) struct Dialect {
     pub(super) keeps_empty_rows: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Splitter<'a> {
     dialect: Dialect,
     bytes: &'a [u8],

@@ -14,6 +14,8 @@ const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const ROWS: usize = 100;
 const BYTES: usize = 64 << 10;
 
+const NARROW: usize = 64;
+
 pub(super) struct Table {
     pub(super) dialect: Dialect,
     pub(super) names: Vec<String>,
@@ -97,8 +99,10 @@ impl Reading {
         let (mut splitter, mut cells) = (Splitter::new(dialect, text, start), Cells::new(text, 0));
         let (mut lines, mut fault, mut follows_a_gap) = (Vec::new(), None, false);
         while !splitter.is_at_end() && lines.len() < ROWS && (lines.len() < 2 || splitter.position() < start + BYTES) {
+            // Most rows are narrow, and room for the widest takes longer to clear than they take to cut.
+            let is_narrow = splitter.clone().split_row(&mut cells, NARROW).is_ok_and(|(_, count)| count < NARROW);
             cells.clear();
-            let row = match splitter.split_row(&mut cells, MOST_COLUMNS + 1) {
+            let row = match splitter.split_row(&mut cells, if is_narrow { NARROW } else { MOST_COLUMNS + 1 }) {
                 Ok((row, _)) if is_whole || (row.end as usize) + 1 < text.len() => row,
                 outcome => {
                     fault = outcome.err();

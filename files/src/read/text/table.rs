@@ -17,8 +17,8 @@ use super::values::traits::FRACTION;
 use super::{MOST_COLUMNS, TextFile, TextOptions};
 use crate::Format;
 use crate::read::contents::Contents;
+use crate::read::failure;
 use crate::read::room::Room;
-use crate::read::{TableFile, failure};
 
 /// The samples of many files are cut down to this together, so that opening stays quick.
 const ALL_SAMPLES_BYTES: usize = 8 * SAMPLE_BYTES;
@@ -166,8 +166,7 @@ impl TextTable {
             let header = file.header_line.map_or("no header".into(), |line| format!("its header in line {line}"));
             format!("text with {:?} between cells and {header}", char::from(dialect.separator))
         });
-        let rows = file.row_count_hint().map_or(String::new(), |rows| format!(", in about {rows} lines"));
-        Some(format!("{} is read as {layout}{rows}", file.path.display()))
+        Some(format!("{} is read as {layout}", file.path.display()))
     }
 
     fn habits(&self) -> Habits {
