@@ -1,7 +1,7 @@
 //! The little languages of `--by`, `--agg`, `--on`, `--select` and `--types`.
 
 use pagestore_aggregate::Function;
-use pagestore_files::internal::Purpose::{self, Arithmetic, Equality, Order};
+use pagestore_files::internal::Purpose::{self, Arithmetic, Carrying, Equality, Order};
 use pagestore_files::internal::named_type;
 use pagestore_rows::arrow::datatypes::{DataType, Schema};
 use pagestore_rows::internal::nearest_names;
@@ -19,7 +19,7 @@ const FUNCTIONS: [(&str, Purpose, Constructor, Option<Constructor>); 14] = [
     ("mean", Arithmetic, Function::avg, Some(Function::avg_distinct)),
     ("min", Order, Function::min, Some(Function::min)),
     ("max", Order, Function::max, Some(Function::max)),
-    ("any_value", Equality, Function::any_value, None),
+    ("any_value", Carrying, Function::any_value, None),
     ("median", Arithmetic, Function::median, None),
     ("var_pop", Arithmetic, Function::var_pop, None),
     ("var_samp", Arithmetic, Function::var_samp, None),

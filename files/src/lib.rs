@@ -33,7 +33,7 @@ pub use write::{OpenOutput, Output};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::labels::HIDDEN;
-    pub use crate::read::Purpose;
+    pub use crate::read::{Purpose, files_under};
     pub use crate::type_names::{named_type, type_name};
     pub use crate::write::Target;
 }

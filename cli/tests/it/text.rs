@@ -292,3 +292,64 @@ fn a_long_cell_passes_or_names_a_budget_that_works() {
     folder.save("x.csv", text.replace("\",c", ""));
     assert!(folder.error("sort|x.csv|--by|k|--memory|16MiB", 1).contains("line 3: a quote is never closed"));
 }
+
+#[test]
+fn a_header_is_not_taken_for_a_title() {
+    for (name, text, rows) in [
+        ("x.tsv", "name\nDoe, Jane\nRoe, Rick\nSmith, John\n", 3),
+        ("x.csv", "tags\na|b\nc|d\ne|f\n", 3),
+        ("x.csv", ",name,score\nr1,ann,absent\nr2,bob,5\nr3,cy,6\n", 3),
+        ("x.csv", "name,score\r\r\nann,NA\r\r\nbob,5\r\r\ncy,7\r\r\n", 3),
+        ("x.csv", "name,city\n\nann,unknown\nbob,5\n", 2),
+        ("x.csv", "id,,\n1,a,b\n2,c,d\n", 2),
+        ("x.csv", "# of items,color\n#1,ann\n#2,bob\n", 2),
+        ("x.csv", "Report\nGenerated: Jan 1, 2024\nname,n\nann,1\nbob,2\n", 2),
+        ("x.csv", "Sales report, Q1\nname,city,land\nann,Oslo,NO\nbob,Rome,IT\n", 2),
+        ("x.csv", &format!("k,v,\n{}1,b,note\n", "0,a,\n".repeat(120)), 121),
+    ] {
+        let folder = Folder::new();
+        folder.save(name, text);
+        assert_eq!(folder.output(&format!("aggregate|{name}|--agg|count(*) as n")), format!("n\n{rows}\n"), "{text}");
+    }
+    assert!(
+        folder_with("a,b\nr1,x,NA\nr2,y,5\nr3,z,6\n").error("aggregate|x.csv|--agg|count(*)", 1).contains("line 2")
+    );
+    let folder = folder_with("Title\nname,city\nann,Oslo\n");
+    let unsure = folder.command("sort|x.csv|--by|name").assert().success();
+    assert!(String::from_utf8_lossy(&unsure.get_output().stderr).contains("line 2 of x.csv is taken for the header"));
+}
+
+#[test]
+fn a_mark_that_could_mean_two_things_is_not_guessed() {
+    let folder = folder_with("ann;2,5\nbob;4,5\n");
+    assert!(folder.error("aggregate|x.csv|--no-header|--agg|sum(column1)", 1).contains("--separator"));
+    folder.save("x.csv", "k;x\n1;1.234\n2;950\n");
+    assert!(folder.error("aggregate|x.csv|--agg|sum(x)", 1).contains("--decimal"));
+    folder.save("y.jsonl", "{\"k\":1,\"w\":1.234}\n");
+    folder.output("join|x.csv|y.jsonl|--on|k|--decimal|comma|-o|out.parquet");
+    assert_eq!(folder.output("sort|out.parquet|--by|k"), "k,x,w\n1,1234,1.234\n");
+}
+
+#[test]
+fn the_answer_does_not_depend_on_where_a_value_is() {
+    let folder = folder_with(format!("k,v\n{}2,1.5\n3,1.50\n", "1000000,\n".repeat(150_000)));
+    assert_eq!(folder.unordered_output("aggregate|x.csv|--by|v|--agg|count(*) as n"), "v,n\n,150000\n1.5,2");
+    assert_eq!(folder.output("join|x.csv|x.csv|--on|v").lines().count(), 5);
+    folder.output("sort|x.csv|--by|k|-o|x.parquet");
+    assert!(folder.output("schema|x.parquet").contains("decimal(18, 2)"));
+    folder.save("x.csv", format!("d\n{}1/2/2024\n13/02/2024\n", "01/02/2024\n".repeat(150_000)));
+    assert_eq!(folder.unordered_output("aggregate|x.csv|--by|d"), "d\n01/02/2024\n13/02/2024");
+    let prices = format!("price\n{}1.5\n", "1.25\n".repeat(300_000));
+    folder.command("sort|-|--by|price desc|--limit|1").write_stdin(prices).assert().stdout("price\n1.5\n");
+}
+
+#[test]
+fn blank_keys_signs_and_json_results_keep_their_meaning() {
+    for text in ["k,v\n\"\",1\n\"\",2\n", "k,v\n-7,1\n-5,2\n+1,3\n\"\",4\n", "k,v\n7,1\n\"\",2\n"] {
+        assert_eq!(folder_with(text).output("sort|x.csv|--by|k, v"), text);
+    }
+    let folder = folder_with("d\n2024-01-31\n");
+    folder.save("y.jsonl", "{\"d\":\"2024-01-31 00:00\",\"o\":{\"x\":1}}\n");
+    assert_eq!(folder.output("join|x.csv|y.jsonl|--on|d|--select|d"), "d\n2024-01-31\n");
+    assert_eq!(folder.output("aggregate|y.jsonl|--agg|any_value(o) as o|--format|jsonl"), "{\"o\":{\"x\":1}}\n");
+}

@@ -8,7 +8,7 @@ use crate::Format;
 /// The files under `folder` whose names say their format, in the order of their paths.
 ///
 /// Names that start with `.` or `_` are left out, as are links to folders, which could form a loop.
-pub(super) fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub fn files_under(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
     while let Some(folder) = folders.pop() {
         for entry in folder.read_dir()? {

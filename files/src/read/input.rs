@@ -94,7 +94,7 @@ impl Input {
         let mut found = Found { files: Vec::new(), typed: None, text: TextTable::new(&self.text) };
         locations.iter().try_for_each(|location| self.add(location, locations.len(), &mut found))?;
         if found.typed.is_none() && found.text.names.is_empty() {
-            return Err(failure(first.name(), "it is empty, so it has no columns: did the program that made it fail?"));
+            return Err(failure(first.name(), "it is empty, or has no columns: did the program that made it fail?"));
         }
         Ok(found)
     }

@@ -21,6 +21,7 @@ use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::arrow::datatypes::SchemaRef;
 use pagestore_rows::{Error, Result};
 
+pub use self::folder::files_under;
 pub use self::input::Input;
 pub use self::location::Location;
 pub use self::open_input::OpenInput;

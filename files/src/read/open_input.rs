@@ -63,6 +63,7 @@ impl Column {
         let column = |form| Self::of_text(&text.names[position], position, form);
         match text.meaning(position) {
             Meaning::Value(parser) => column(Form::Values(parser)),
+            Meaning::Empty if text.can_learn_more() => column(Form::Nothing),
             Meaning::Ambiguous(doubt) => Self { doubt: Some(doubt), ..column(Form::Text) },
             _ => column(Form::Text),
         }

@@ -16,6 +16,8 @@ use crate::{Format, Output};
 /// What a job does with a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
+    /// It only passes it on.
+    Carrying,
     /// It looks at its characters.
     Characters,
     /// It finds equal values.
@@ -93,9 +95,9 @@ impl OpenInput {
         }))
     }
 
-    /// Gives a column another name, and leaves it out of what a user can select.
+    /// Gives a column a name that no header has, and leaves it out of what a user can select.
     pub fn hide(&mut self, name: &str) -> Result<String> {
-        let (at, hidden) = (find_column(&self.schema(), name)?, self.unused_name(&format!(" {name}")));
+        let (at, hidden) = (find_column(&self.schema(), name)?, self.unused_name(format!(" {name}")));
         self.columns[at].field = HIDDEN.put_on(self.columns[at].field.clone().with_name(&hidden));
         Ok(hidden)
     }
@@ -107,7 +109,7 @@ impl OpenInput {
         let Some(style) = output.csv_style().filter(|_| self.is_text && carried > 1) else { return Ok(None) };
         let schema = self.schema();
         let positions = columns.iter().map(|name| Ok(self.columns[find_column(&schema, name)?].position));
-        let (form, name) = (Form::Row(positions.collect::<Result<_>>()?, style), self.unused_name("row"));
+        let (form, name) = (Form::Row(positions.collect::<Result<_>>()?, style), self.unused_name("row".into()));
         self.columns.retain(|column| keys.contains(&column.field.name().as_str()));
         for column in &mut self.columns {
             // The row has the key's text, so the key need not give it back.
@@ -124,6 +126,7 @@ impl OpenInput {
     fn form_for(&mut self, at: usize, purpose: Purpose) -> Result<Form> {
         let position = self.columns[at].position;
         Ok(match (self.text.meaning(position), purpose) {
+            (_, Purpose::Carrying) => self.columns[at].form.clone(),
             (_, Purpose::Characters) => Form::Text,
             (Meaning::Value(parser) | Meaning::Code(parser), Purpose::Arithmetic) => {
                 Form::Values(parser.for_arithmetic())
@@ -132,8 +135,13 @@ impl OpenInput {
             (Meaning::Code(parser), Purpose::Order) if matches!(parser.data_type, DataType::Time64(_)) => {
                 Form::Values(parser)
             }
+            (Meaning::Empty, Purpose::Equality) if self.text.can_learn_more() => Form::Nothing,
+            (Meaning::Ambiguous(doubt), _) if self.text.can_learn_more() => {
+                return Err(self.ambiguity(position, &doubt));
+            }
             (_, Purpose::Equality) => Form::Text,
             (Meaning::Ambiguous(doubt), _) => return Err(self.ambiguity(position, &doubt)),
+            (Meaning::Empty, Purpose::Order) if self.text.is_complete() => Form::Text,
             (Meaning::Empty, Purpose::Order) => Form::Nothing,
             (Meaning::Empty, _) => self.text.presume(position, &DataType::Int64).map_or(Form::Text, Form::Values),
             (_, Purpose::Order) => self.text_with_warning(position, "ordered"),
@@ -170,8 +178,12 @@ impl OpenInput {
             (Meaning::Value(parser), Some(other)) if other.is_floating() && parser.data_type.is_numeric() => {
                 Form::Values(parser.into_floats())
             }
+            (Meaning::Value(parser), Some(DataType::Timestamp(..))) if parser.data_type == DataType::Date32 => {
+                Form::Values(parser.into_timestamps())
+            }
             (Meaning::Value(parser), _) => Form::Values(parser),
-            (Meaning::Text, _) => self.text_with_warning(position, "compared"),
+            (Meaning::Empty, None) if self.text.can_learn_more() => Form::Nothing,
+            (Meaning::Text | Meaning::Code(_), _) => self.text_with_warning(position, "compared"),
             _ => Form::Text,
         })
     }
@@ -191,9 +203,14 @@ impl OpenInput {
     /// A form like `form` that the column itself can take without a change in what is written.
     fn verbatim(&self, at: usize, form: &Form) -> Option<Form> {
         let column = &self.columns[at];
+        // Later rows may well have 1.5 after 1.25, and that should not stop the job.
+        let has_one_spelling =
+            |data_type: &DataType| self.text.is_complete() || matches!(data_type, DataType::Int64 | DataType::Date32);
         let verbatim = match (form, &column.form) {
             (form, own) if form == own => form.clone(),
-            (Form::Values(parser), Form::Text | Form::Json { .. }) if parser.is_verbatim => {
+            (Form::Values(parser), Form::Text | Form::Json { .. })
+                if parser.is_verbatim && has_one_spelling(&parser.data_type) =>
+            {
                 Form::Values(parser.clone().insisting_on_verbatim())
             }
             (Form::Text, Form::Json { has_a_type: false }) if !self.text.has_bare_json(column.position) => {
@@ -225,16 +242,14 @@ impl OpenInput {
         if let Some(twin) = self.columns.iter().find(is_twin) {
             return twin.field.name().clone();
         }
-        let name = self.unused_name(&self.text.names[position]);
+        let name = self.unused_name(format!("{} (value)", self.text.names[position]));
         let mut twin = Column::of_text(&name, position, form);
         twin.field = HIDDEN.put_on(twin.field);
         self.columns.push(twin);
         name
     }
 
-    /// Errors show it, so it reads like `name`. The names in a header never end in a space.
-    fn unused_name(&self, name: &str) -> String {
-        let mut name = format!("{name} ");
+    fn unused_name(&self, mut name: String) -> String {
         while self.columns.iter().any(|column| *column.field.name() == name) {
             name.push(' ');
         }

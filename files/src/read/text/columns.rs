@@ -60,7 +60,7 @@ impl Batch<'_> {
             Form::Json { has_a_type } => Ok(self.json(place, *has_a_type)),
             Form::Values(parser) => self.values(place, parser, wanted),
             Form::Nothing => {
-                refuse_any(&|cell| !cells.text_of(cell).trim_ascii().is_empty(), "is the column's first value")?;
+                refuse_any(&|cell| !cell.is_null(), "is the column's first value")?;
                 Ok(new_null_array(wanted, cells.rows.len()))
             }
             Form::Row(positions, style) => Ok(self.rows(positions, *style)),
@@ -202,7 +202,7 @@ impl Batch<'_> {
             };
             match parse(text) {
                 Some((parsed, traits)) if (traits | quotes(traits)) & parser.forbidden == 0 => *value = parsed,
-                _ if text.trim_ascii().is_empty() => {
+                _ if cell.is_null() || text.trim_ascii().is_empty() && parser.forbidden & RESPELLED == 0 => {
                     nulls.append_n_non_nulls(row - nulls.len());
                     nulls.append_null();
                 }
@@ -225,8 +225,11 @@ impl Batch<'_> {
 
     fn fault(&self, row: usize, place: usize, problem: &str, is_unforeseen: bool) -> Fault {
         let value = excerpt(self.cells.text_of(self.cells.row(row)[place]));
-        let remedy =
-            if is_unforeseen { ": give the column a type with --types, or use --full-scan on a file" } else { "" };
+        let remedy = if is_unforeseen {
+            ": give the column a type with --types, or save a pipe in a file and use --full-scan"
+        } else {
+            ""
+        };
         let fault = Fault::new(self.cells.rows[row].start as usize, Some(place), format!("{value} {problem}{remedy}"));
         Fault { is_unforeseen, ..fault }
     }

@@ -37,6 +37,8 @@ pub(crate) struct TextFile {
     /// The columns of separated text.
     pub(super) names: Arc<[String]>,
     pub(super) header_line: Option<u64>,
+    /// The line above the header could be the real one.
+    pub(super) is_unsure_of_header: bool,
     /// The bytes and lines before the first row.
     start: usize,
     first_line: u64,
@@ -76,6 +78,7 @@ impl TextFile {
             dialect: None,
             names,
             header_line: None,
+            is_unsure_of_header: false,
             start: 0,
             first_line: 1,
             line_end: b'\n',
@@ -109,6 +112,7 @@ impl TextFile {
                 sniff::find_table(text, is_whole, usual, &file.options).map_err(|fault| passage.error(&[], fault))?;
             (file.header_line, file.first_line) =
                 (table.header.map(|at| passage.line_at(at)), passage.line_at(table.start));
+            file.is_unsure_of_header = table.is_unsure;
             (file.dialect, file.names, file.start) = (Some(table.dialect), table.names.into(), table.start);
         }
         let rows = &text[file.start..];

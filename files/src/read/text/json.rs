@@ -37,7 +37,8 @@ impl Keys {
                 // Keys mostly come in the same order.
                 let is_expected = self.names.get(expected).is_some_and(|name| name == key);
                 let Some(column) = is_expected.then_some(expected).or_else(|| self.columns.get(key).copied()) else {
-                    let problem = format!("the key {key:?} is in none of the first rows: use --full-scan or --select");
+                    let problem =
+                        format!("the key {key:?} is in none of the first rows: use --select, or --full-scan on a file");
                     return if self.are_all {
                         Err(Fault { is_unforeseen: true, ..fault(None, problem) })
                     } else {

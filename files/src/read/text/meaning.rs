@@ -2,6 +2,7 @@
 
 use pagestore_rows::arrow::datatypes::{DataType, TimeUnit};
 
+use super::csv::Dialect;
 use super::options::{DateOrder, DecimalMark, TextOptions};
 use super::survey::{Notation, Shape, Survey};
 use super::values::traits::*;
@@ -42,10 +43,12 @@ pub(super) struct Habits {
     order: Option<DateOrder>,
     /// The decimal mark of the columns that leave no doubt, if they agree.
     usual_mark: Option<DecimalMark>,
+    /// Semicolons separate cells where commas stand in numbers.
+    has_semicolons: bool,
 }
 
 impl Habits {
-    pub(super) fn of(surveys: &[Survey], options: &TextOptions) -> Self {
+    pub(super) fn of(surveys: &[Survey], options: &TextOptions, dialect: Option<Dialect>) -> Self {
         let is_used = |mark, other| {
             let shows = |survey: &&Survey| survey.misfit.is_none() && survey.shape(Notation::Number(other)).is_none();
             let mut shapes = surveys.iter().filter(shows).filter_map(|survey| survey.shape(Notation::Number(mark)));
@@ -56,7 +59,8 @@ impl Habits {
             (false, true) => Some(COMMA),
             _ => None,
         };
-        Self { mark: options.decimal_mark, order: options.date_order, usual_mark }
+        let has_semicolons = dialect.is_some_and(|dialect| dialect.separator == b';');
+        Self { mark: options.decimal_mark, order: options.date_order, usual_mark, has_semicolons }
     }
 }
 
@@ -96,7 +100,12 @@ impl Meaning {
             DataType::Float64 => (unseen & LIKE_AN_ID | NOT_FLOAT, false),
             _ => (unseen, !shape.has(RESPELLED) && shape.scale[0] >= shape.scale[1]),
         };
-        let parser = Parser { data_type, forbidden: parser.forbidden | forbidden, is_verbatim, ..parser };
+        let parser = Parser {
+            data_type,
+            forbidden: parser.forbidden | forbidden,
+            is_verbatim: is_verbatim && !survey.has_blanks,
+            ..parser
+        };
         if is_code { Self::Code(parser) } else { Self::Value(parser) }
     }
 
@@ -123,14 +132,15 @@ impl Parser {
         };
         let (mut forbidden, mut found_doubt) = (0, None);
         let mark = match (habits.mark, survey.shape(Notation::Number(POINT)), survey.shape(Notation::Number(COMMA))) {
+            _ if survey.has_bare_json => POINT,
             (Some(mark), ..) => mark,
             (None, Some(point), Some(comma)) => {
                 let is_open = point.has(GROUPED) && (habits.usual_mark.is_none() || comma.has(GROUPED))
-                    || comma.has(GROUPED) && habits.usual_mark == Some(COMMA);
+                    || comma.has(GROUPED) && habits.usual_mark.map_or(habits.has_semicolons, |mark| mark == COMMA);
                 if is_open {
                     found_doubt = doubt("have thousands or decimals", "--decimal point or --decimal comma");
                 }
-                forbidden |= if habits.usual_mark.is_none() { GROUPED } else { 0 };
+                forbidden |= if habits.usual_mark == Some(POINT) { 0 } else { GROUPED };
                 habits.usual_mark.unwrap_or(POINT)
             }
             (None, None, Some(_)) => COMMA,
@@ -178,6 +188,10 @@ impl Parser {
             is_verbatim: false,
             ..self
         }
+    }
+
+    pub(crate) fn into_timestamps(self) -> Self {
+        Self { data_type: DataType::Timestamp(TimeUnit::Microsecond, None), is_verbatim: false, ..self }
     }
 
     pub(super) fn presumed(self) -> Self {

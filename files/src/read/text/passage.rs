@@ -62,7 +62,7 @@ impl<'a> Passage<'_, 'a> {
         self.for_each_batch(&Keys::new(names.clone(), true), |cells| {
             for (place, survey) in surveys.iter_mut().enumerate() {
                 survey.has_bare_json |= is_json && cells.column(place).any(|cell| !cell.is_null() && !cell.is_quoted());
-                for (cell, row) in cells.column(place).zip(&cells.rows) {
+                for (cell, row) in cells.column(place).zip(&cells.rows).filter(|(cell, _)| !cell.is_null()) {
                     if survey.is_settled() {
                         break;
                     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::MOST_COLUMNS;
 use super::cells::{Cells, Fault};
-use super::csv::{Dialect, Splitter};
+use super::csv::{Dialect, RowEnds, Splitter};
 use super::options::TextOptions;
 use super::values::has_a_type;
 
@@ -23,6 +23,8 @@ pub(super) struct Table {
     pub(super) header: Option<usize>,
     /// Where the rows start.
     pub(super) start: usize,
+    /// What was taken for a title could be the header.
+    pub(super) is_unsure: bool,
 }
 
 /// A row that is not empty.
@@ -59,15 +61,15 @@ pub(super) fn find_table(text: &str, is_whole: bool, usual: u8, options: &TextOp
     if let [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', separator, b'\n' | b'\r', ..] = text.as_bytes()[start..] {
         (given, start) = (given.or(Some(separator)), after_line(start));
     }
-    let read = |separator| Reading::new(text, start, is_whole, separator, options);
+    let read = |separator| Reading::new(text, start, is_whole, [separator, given.unwrap_or(usual)], options);
     let reading = match given {
         Some(separator) => read(separator),
-        None => choose(SEPARATORS.map(read).into(), text, usual)?,
+        None => choose(SEPARATORS.map(read).into(), text, usual, options)?,
     };
-    reading.into_table(start, options)
+    reading.into_table(text, start, options)
 }
 
-fn choose(mut readings: Vec<Reading>, text: &str, usual: u8) -> Result<Reading, Fault> {
+fn choose(mut readings: Vec<Reading>, text: &str, usual: u8, options: &TextOptions) -> Result<Reading, Fault> {
     let best = readings.iter().map(Reading::merit).max().unwrap_or_default();
     readings.retain(|reading| reading.merit() == best);
     let position_of = |separator| readings.iter().position(|reading| reading.dialect.separator == separator);
@@ -75,6 +77,8 @@ fn choose(mut readings: Vec<Reading>, text: &str, usual: u8) -> Result<Reading, 
         [_] => Some(0),
         // One column, or a fault that reading the rows will name.
         _ if best.0 == 0 => position_of(usual).or(Some(0)),
+        // With a header, a wrong choice shows in the names. Without one, nothing would show it.
+        _ if options.has_no_header => position_of(usual).filter(|_| usual == b'\t'),
         [first, ..] => position_of(usual).filter(|_| usual == b'\t').or_else(|| {
             let rows = &text[first.lines[first.top].start..first.lines[first.lines.len() - 1].end];
             position_of(csv_nose::Sniffer::new().sniff_bytes(rows.as_bytes()).ok()?.dialect.delimiter)
@@ -88,7 +92,7 @@ fn choose(mut readings: Vec<Reading>, text: &str, usual: u8) -> Result<Reading, 
 }
 
 impl Reading {
-    fn new(text: &str, start: usize, is_whole: bool, separator: u8, options: &TextOptions) -> Self {
+    fn new(text: &str, start: usize, is_whole: bool, [separator, usual]: [u8; 2], options: &TextOptions) -> Self {
         let dialect = Dialect {
             separator,
             has_quotes: !options.has_no_quotes,
@@ -126,7 +130,7 @@ impl Reading {
         let width = lines.iter().map(|line| line.cells.len()).max_by_key(|&width| count(width)).unwrap_or(0);
         let mut reading = Self { dialect, lines, fault, width, top: 0 };
         if !options.has_no_header && options.skipped_lines.is_none() {
-            reading.top = reading.header_below_titles().unwrap_or(0);
+            reading.top = reading.header_below_titles(separator == usual).unwrap_or(0);
         }
         reading
     }
@@ -140,32 +144,46 @@ impl Reading {
         self.lines.iter().filter(|line| line.cells.len() == self.width).all(|line| line.used_width() <= width)
     }
 
-    fn header_below_titles(&self) -> Option<usize> {
-        let top = (0..self.lines.len()).find(|&at| self.fits(&self.lines[at]) && !self.is_title(at))?;
+    /// A header that passed for a title would cost the first row, so in doubt there is no title.
+    fn header_below_titles(&self, is_usual_separator: bool) -> Option<usize> {
+        let top = (0..self.lines.len()).find(|&at| self.fits(&self.lines[at]) && !self.is_wide_title(at))?;
         let (titles, header) = (&self.lines[..top], &self.lines[top]);
-        // A header with too few names must not pass for a title, or the first row would be lost.
-        let are_surely_titles = titles.iter().all(|line| line.filled() == 1 || line.cells[0].starts_with('#'));
-        let has_a_name = header.cells.iter().any(|cell| !cell.is_empty() && !has_a_type(cell));
-        (has_a_name && (are_surely_titles || header.follows_a_gap || self.names_values(top))).then_some(top)
+        let is_title = |line: &Line| {
+            let is_prose = line.is_padded && !header.is_padded;
+            self.fits(line) || line.filled() == 1 || line.is_comment() || is_prose || header.follows_a_gap
+        };
+        // One column whose cells hold some other separator looks just like a table under a title.
+        let is_table = is_usual_separator || self.is_surely_header(top);
+        (header.cells.iter().any(is_name) && is_table && titles.iter().all(is_title)).then_some(top)
+    }
+
+    fn is_surely_header(&self, at: usize) -> bool {
+        at == 0 || self.lines[at].follows_a_gap || self.lines[at - 1].is_comment() || self.names_values(at)
     }
 
     /// Whether a row that is as wide as the table stands above its header all the same.
-    fn is_title(&self, at: usize) -> bool {
+    fn is_wide_title(&self, at: usize) -> bool {
         let (line, Some(next)) = (&self.lines[at], self.lines.get(at + 1)) else { return false };
-        let is_sparse = line.filled() == 1 && !line.cells[0].is_empty() && self.width > 1;
         let is_above_names = self.names_values(at + 1) && next.filled() >= line.filled();
-        let is_comment = line.cells[0].starts_with("# ") && (next.cells[0].starts_with('#') || is_above_names);
-        is_comment
-            || is_above_names && (next.follows_a_gap || next.filled() > line.filled())
-            || is_sparse && (next.follows_a_gap || self.lines[at..].iter().any(|line| line.filled() > 2))
+        let is_set_apart = next.follows_a_gap && self.lines.get(at + 2).is_some_and(|row| !row.follows_a_gap);
+        match () {
+            // An index column has no name.
+            _ if line.cells[0].is_empty() => false,
+            _ if line.is_comment() => next.is_comment() || is_above_names,
+            _ if line.filled() == 1 && self.width > 1 => next.follows_a_gap || next.has_only_names(),
+            // Names of groups of columns.
+            _ if line.filled() < next.filled() => is_above_names,
+            // Prose that happens to hold a separator.
+            _ => is_above_names && line.is_padded && !next.is_padded && (is_set_apart || at > 0),
+        }
     }
 
-    /// Whether a row has only words, and one of them stands above a number or a date.
+    /// Whether a row has only words, and one of them stands above numbers or dates.
     fn names_values(&self, at: usize) -> bool {
-        let (line, Some(next)) = (&self.lines[at], self.lines.get(at + 1)) else { return false };
-        let is_name = |cell: &String| !cell.is_empty() && !has_a_type(cell);
-        line.cells[..line.used_width()].iter().all(is_name)
-            && line.cells.iter().zip(&next.cells).any(|(name, value)| is_name(name) && has_a_type(value))
+        let (line, rows) = (&self.lines[at], &self.lines[at + 1..]);
+        let has_values =
+            |column: usize| rows.first().and_then(|row| row.cells.get(column)).is_some_and(|cell| has_a_type(cell));
+        line.has_only_names() && (0..line.used_width()).any(has_values)
     }
 
     /// How well this separator explains the rows: the share that fit, and then how few it takes for titles.
@@ -178,7 +196,8 @@ impl Reading {
         (1000 * fitting / rows.len(), fitting)
     }
 
-    fn into_table(self, start: usize, options: &TextOptions) -> Result<Table, Fault> {
+    fn into_table(self, text: &str, start: usize, options: &TextOptions) -> Result<Table, Fault> {
+        let is_unsure = !self.is_surely_header(self.top);
         let Some((top, rows)) = self.lines[self.top..].split_first() else {
             let problem = "there is no header or first row in the first 1 MiB: is this the right file?";
             return Err(self.fault.unwrap_or_else(|| Fault::new(start, None, problem)));
@@ -192,12 +211,14 @@ impl Reading {
         }
         // A separator at the end of each row makes no column. Without a header, nothing tells it from an empty one.
         let used = self.lines[self.top..].iter().map(Line::used_width).max().unwrap_or(0);
-        let width = if options.has_no_header { top.cells.len() } else { top.cells.len().min(used) };
+        let is_enough = used < top.cells.len() && !options.has_no_header && holds(self.dialect, &text[top.end..], used);
+        let width = if is_enough { used } else { top.cells.len() };
         let is_padded = width > 1 && top.is_padded && rows.iter().all(|line| line.is_padded);
         let quotes_all = top.quotes_all && rows.iter().all(|line| line.quotes_all);
         let names = top.cells[..width].iter().map(|name| if options.has_no_header { "" } else { name });
         Ok(Table {
             dialect: Dialect { is_padded, quotes_all, ..self.dialect },
+            is_unsure,
             names: unique(names.collect()),
             header: (!options.has_no_header).then_some(top.start),
             start: if options.has_no_header { start } else { top.end },
@@ -205,7 +226,32 @@ impl Reading {
     }
 }
 
+/// Whether so many columns hold all values in the whole rows of `text`.
+fn holds(dialect: Dialect, text: &str, width: usize) -> bool {
+    let text = &text[..RowEnds::new(Some(dialect)).last(text.as_bytes(), 0).unwrap_or(0)];
+    let (mut splitter, mut cells) = (Splitter::new(dialect, text, 0), Cells::new(text, width));
+    while !splitter.is_at_end() {
+        cells.clear();
+        if splitter.fill(&mut cells).is_err() {
+            return false;
+        }
+    }
+    true
+}
+
+fn is_name(cell: impl AsRef<str>) -> bool {
+    !cell.as_ref().is_empty() && !has_a_type(cell.as_ref())
+}
+
 impl Line {
+    fn is_comment(&self) -> bool {
+        self.cells[0] == "#" || self.cells[0].starts_with("# ")
+    }
+
+    fn has_only_names(&self) -> bool {
+        self.cells[..self.used_width()].iter().all(is_name)
+    }
+
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }

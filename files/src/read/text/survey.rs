@@ -59,12 +59,23 @@ pub(super) struct Survey {
     typed_values: u32,
     /// It has JSON values other than strings.
     pub(super) has_bare_json: bool,
+    /// It has cells without a value that are not NULL, such as `""`.
+    pub(super) has_blanks: bool,
 }
 
 impl Default for Survey {
     fn default() -> Self {
         let shapes = [Some(Shape::of(0)); 6];
-        Self { shapes, first: None, telling: None, misfit: None, values: 0, typed_values: 0, has_bare_json: false }
+        Self {
+            shapes,
+            first: None,
+            telling: None,
+            misfit: None,
+            values: 0,
+            typed_values: 0,
+            has_bare_json: false,
+            has_blanks: false,
+        }
     }
 }
 
@@ -84,6 +95,7 @@ impl Survey {
 
     pub(super) fn see(&mut self, text: &str, is_json_string: bool, sight: impl Fn() -> Sighting) {
         if text.trim_ascii().is_empty() {
+            self.has_blanks = true;
             return;
         }
         let mut shapes = self.shapes;
@@ -116,6 +128,7 @@ impl Survey {
             misfit: self.misfit.take().or(later.misfit).or(clash),
             values: self.values.saturating_add(later.values),
             typed_values: self.typed_values.saturating_add(later.typed_values),
+            has_blanks: self.has_blanks || later.has_blanks,
             has_bare_json: self.has_bare_json || later.has_bare_json,
         };
     }

@@ -83,6 +83,11 @@ impl TextTable {
             self.warnings
                 .push(format!("the last row of {} looks like totals, and counts as a row", file.path.display()));
         }
+        if let Some(line) = file.header_line.filter(|_| file.is_unsure_of_header) {
+            let path = file.path.display();
+            self.warnings
+                .push(format!("line {line} of {path} is taken for the header, under a title: --skip settles that"));
+        }
         self.first.get_or_insert_with(|| file.clone());
         Ok(Some(file))
     }
@@ -154,6 +159,11 @@ impl TextTable {
         self.first.as_ref().is_some_and(|file| file.dialect.is_none())
     }
 
+    /// Whether all rows have been surveyed.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.sampled.is_empty()
+    }
+
     /// Whether [`scan`](Self::scan) could find out more.
     pub(crate) fn can_learn_more(&self) -> bool {
         !self.sampled.is_empty() && self.sampled.iter().all(TextFile::is_repeatable)
@@ -170,7 +180,9 @@ impl TextTable {
     }
 
     fn habits(&self) -> Habits {
-        *self.habits.get_or_init(|| Habits::of(&self.surveys, &self.options))
+        *self
+            .habits
+            .get_or_init(|| Habits::of(&self.surveys, &self.options, self.first.as_ref().and_then(|file| file.dialect)))
     }
 
     pub(crate) fn meaning(&self, position: usize) -> Meaning {

@@ -8,6 +8,9 @@ use crate::DecimalMark;
 /// Any decimal with so many digits comes back from a float.
 const FLOAT_DIGITS: usize = 15;
 
+/// With a plus and so many digits, it is more likely a phone number.
+const PHONE_DIGITS: usize = 7;
+
 pub(crate) struct Number<'a> {
     is_negative: bool,
     /// The digits before the decimal mark, or the name of what is not finite.
@@ -58,7 +61,8 @@ impl<'a> Number<'a> {
             return None;
         }
         let is_zero = || digits.bytes().all(|byte| !matches!(byte, b'1'..=b'9'));
-        let is_like_an_id = whole.len() > 1 && whole.starts_with('0') || has_plus && fraction.is_none();
+        let is_like_an_id =
+            whole.len() > 1 && whole.starts_with('0') || has_plus && fraction.is_none() && whole.len() >= PHONE_DIGITS;
         let is_respelled = text.len() != unsigned.len() + usize::from(text.starts_with('-'))
             || whole.len() != grouped.len()
             || whole.is_empty()
