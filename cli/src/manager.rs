@@ -1,15 +1,16 @@
 //! From the command line's options to a buffer manager.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pagestore_rows::Result;
 use pagestore_rows::pagestore::spill::{CompressedStore, FileStore, MemoryStore, SpillStore, ThrottledStore};
 use pagestore_rows::pagestore::{BufferManagerBuilder, Swizzling, eviction};
+use pagestore_rows::{Error, Result};
 
 use crate::args::Common;
 use crate::lab_args::{StoreName, SwizzleName};
-use crate::tmpfs;
+use crate::{job, tmpfs};
 
 /// Everything but the budget.
 pub fn configure(builder: BufferManagerBuilder, common: &Common) -> Result<BufferManagerBuilder> {
@@ -25,22 +26,43 @@ pub fn configure(builder: BufferManagerBuilder, common: &Common) -> Result<Buffe
         .spill_store(spill_store(common)?))
 }
 
-fn spill_store(Common { spill_dir, max_spill, lab, .. }: &Common) -> Result<Arc<dyn SpillStore>> {
-    let limit = max_spill.map_or(u64::MAX, |size| size.0);
-    let file = spill_dir.as_ref().map_or_else(|| Ok(FileStore::default()), FileStore::in_dir)?.limit(limit);
-    let mut store: Arc<dyn SpillStore> = match lab.spill_store {
-        StoreName::Direct => Arc::new(file),
-        StoreName::Buffered => Arc::new(file.buffered()),
-        StoreName::Mapped => Arc::new(file.mapped()),
-        StoreName::Memory => Arc::new(MemoryStore::default().limit(limit)),
+fn spill_store(Common { spill_dir, max_spill, memory, lab, .. }: &Common) -> Result<Arc<dyn SpillStore>> {
+    let url = spill_dir.as_ref().and_then(|dir| dir.to_str()).filter(|dir| dir.starts_with("s3://"));
+    let mut store = match url {
+        Some(_) if max_spill.is_some() => return Err(Error::Invalid("--max-spill is for a local --spill-dir".into())),
+        Some(url) => on_s3(url, memory.map_or_else(job::default_budget, |size| size.0 as usize))?,
+        None => local(spill_dir.as_deref(), max_spill.map_or(u64::MAX, |size| size.0), lab.spill_store)?,
     };
-    if !matches!(lab.spill_store, StoreName::Memory) {
-        store = tmpfs::with_warning(store, &spill_dir.clone().unwrap_or_else(std::env::temp_dir));
-    }
     if lab.spill_latency.is_some() || lab.spill_bandwidth.is_some() {
         let latency = Duration::from_micros(lab.spill_latency.unwrap_or(0).into());
         let bandwidth = lab.spill_bandwidth.map_or(u64::MAX, |size| size.0);
         store = Arc::new(ThrottledStore::new(store).latency(latency).bandwidth(bandwidth));
     }
     Ok(if lab.compress_spill { Arc::new(CompressedStore::new(store)) } else { store })
+}
+
+fn local(dir: Option<&Path>, limit: u64, name: StoreName) -> Result<Arc<dyn SpillStore>> {
+    let file = dir.map_or_else(|| Ok(FileStore::default()), FileStore::in_dir)?.limit(limit);
+    let file = match name {
+        StoreName::Direct => file,
+        StoreName::Buffered => file.buffered(),
+        StoreName::Mapped => file.mapped(),
+        StoreName::Memory => return Ok(Arc::new(MemoryStore::default().limit(limit))),
+    };
+    Ok(tmpfs::with_warning(Arc::new(file), dir.unwrap_or(&std::env::temp_dir())))
+}
+
+#[cfg(feature = "s3")]
+fn on_s3(url: &str, budget: usize) -> Result<Arc<dyn SpillStore>> {
+    match pagestore_s3::S3Store::builder(url).options_from_env().for_budget(budget).open() {
+        Ok(store) => Ok(Arc::new(store)),
+        Err(error) => {
+            Err(Error::Write { path: url.into(), source: format!("{error}. Check the AWS_ variables").into() })
+        }
+    }
+}
+
+#[cfg(not(feature = "s3"))]
+fn on_s3(url: &str, _: usize) -> Result<Arc<dyn SpillStore>> {
+    Err(Error::Invalid(format!("this build cannot spill to {url}: install pagestore-cli with --features s3")))
 }

@@ -3,6 +3,8 @@
 //! Nothing here uses the row layout, hashes or key encoding that it helps to test.
 
 mod budgets;
+#[cfg(feature = "s3")]
+pub mod s3;
 mod tables;
 mod values;
 

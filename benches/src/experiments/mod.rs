@@ -3,6 +3,7 @@
 mod data_or_state;
 mod devices;
 mod merge;
+mod object_store;
 mod pagerank;
 mod query2;
 mod resonance;
@@ -27,5 +28,6 @@ pub const ALL: &[(&str, Experiment)] = &[
     ("data-or-state", data_or_state::run),
     ("merge", merge::run),
     ("devices", devices::run),
+    ("object-store", object_store::run),
     ("shapes", shapes::run),
 ];

@@ -139,3 +139,16 @@ fn spilling_into_memory_gets_a_warning() {
     assert!(warning("16MiB").contains("/dev/shm is itself in memory"));
     assert_eq!(warning("1GiB"), "");
 }
+
+#[cfg(feature = "s3")]
+#[test]
+fn a_sort_spills_to_s3() {
+    use pagestore_testkit::s3::{BUCKET, Server};
+    let (folder, server) = (Folder::with_big_file(), Server::start());
+    let mut sort =
+        folder.command(&format!("sort|big.parquet|--by|k|--memory|24MiB|--spill-dir|s3://{BUCKET}/cli|--stats|s.json"));
+    let output = sort.env_clear().envs(server.environment()).assert().success().get_output().stdout.clone();
+    assert!(output == folder.output("sort|big.parquet|--by|k").as_bytes());
+    let stats: serde_json::Value = serde_json::from_str(&folder.text("s.json")).unwrap();
+    assert!(stats["spill_bytes_read"].as_u64().unwrap() > 10 << 20);
+}

@@ -1,0 +1,91 @@
+//! Across machines. A plan is cut into stages with DataFusion's operators in it, which can be sent over the network.
+//! Each process then swaps ours into the stages that it runs.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion_distributed::{
+    DistributedExt, NetworkBoundaryExt, SessionStateBuilderExt, Worker, WorkerPlanRewriteEvent,
+    WorkerPlanRewriteEventResponse, WorkerQueryContext, WorkerResolver,
+};
+use futures::future::{Either, select};
+use pagestore_datafusion::{BufferManager, PagestoreRule};
+use pagestore_files::internal::Target;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tonic::transport::server::{Server, TcpIncoming};
+use url::Url;
+
+use crate::resources::Resources;
+use crate::{Result, args};
+
+const CONNECTION_PATIENCE: Duration = Duration::from_secs(3);
+
+struct Listed(Vec<Url>);
+
+impl WorkerResolver for Listed {
+    fn get_urls(&self) -> std::result::Result<Vec<Url>, DataFusionError> {
+        Ok(self.0.clone())
+    }
+}
+
+pub fn rule(pages: &BufferManager) -> PagestoreRule {
+    PagestoreRule::new(pages).stopping_at(|plan| plan.as_network_boundary().is_some())
+}
+
+pub fn distributing(builder: SessionStateBuilder, workers: &[Url]) -> Result<SessionStateBuilder> {
+    let builder = builder.with_distributed_worker_resolver(Listed(workers.to_vec())).with_distributed_planner();
+    // Metrics are matched to nodes by position, and a worker's plan has other nodes.
+    let builder = builder.with_distributed_metrics_collection(false)?;
+    // Whoever names workers wants them used, however small the files are.
+    Ok(builder.with_distributed_file_scan_config_bytes_per_partition(1)?)
+}
+
+/// Fails with the first of `workers` that accepts no connection.
+pub async fn check(workers: &[Url]) -> Result<()> {
+    for url in workers {
+        let address = format!("{}:{}", url.host_str().unwrap_or(""), url.port_or_known_default().unwrap_or(80));
+        let outcome = tokio::time::timeout(CONNECTION_PATIENCE, TcpStream::connect(address)).await;
+        if let Err(error) = outcome.unwrap_or_else(|late| Err(late.into())) {
+            return Err(format!(
+                "the worker at {url} does not answer ({error}): start it, or leave it out of --workers"
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
+/// Runs until it gets SIGINT or SIGTERM.
+pub fn serve(args: &args::Worker, resources: &Resources) -> Result<()> {
+    let (rule, threads) = (Arc::new(rule(&resources.pages).admitting_at_once()), resources.driver.threads());
+    let session = move |query: WorkerQueryContext| {
+        let rule = rule.clone();
+        let swap = move |stage: WorkerPlanRewriteEvent<'_>| {
+            rule.optimize(stage.plan, stage.session_config.options()).map(WorkerPlanRewriteEventResponse::new)
+        };
+        let mut builder = query.builder.with_distributed_worker_plan_rewrite_handler(swap);
+        builder.config().get_or_insert_default().options_mut().execution.target_partitions = threads;
+        std::future::ready(Ok(builder.build()))
+    };
+    let worker = Worker::from_session_builder(session).with_runtime_env(resources.environment(false)?);
+    let stats_file = args.stats.clone().map(Target::file).transpose()?;
+    resources.runtime().block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let listener = TcpListener::bind(args.listen).await;
+        let listener =
+            listener.map_err(|error| format!("cannot listen on {}: {error}. Choose another --listen", args.listen))?;
+        writeln!(io::stdout(), "listening on http://{}", listener.local_addr()?)?;
+        let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let serving = Server::builder().add_service(worker.into_worker_server()).serve_with_incoming(incoming);
+        match select(Box::pin(serving), select(Box::pin(interrupt.recv()), Box::pin(terminate.recv()))).await {
+            Either::Left((outcome, _)) => Ok(outcome?),
+            Either::Right(_) => Result::Ok(()),
+        }
+    })?;
+    Ok(stats_file.map_or(Ok(()), |file| file.commit_with(format!("{:#}\n", resources.stats()).as_bytes()))?)
+}

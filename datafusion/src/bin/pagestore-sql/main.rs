@@ -1,0 +1,40 @@
+//! The `pagestore-sql` command: SQL over files, on one machine or on several.
+
+mod args;
+mod cluster;
+mod failure;
+mod query;
+mod resources;
+mod tables;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use pagestore_rows::internal::printable;
+
+use crate::args::{Cli, Command};
+use crate::resources::Resources;
+
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match &cli.command {
+        Some(Command::Worker(worker)) => {
+            Resources::new(&worker.limits).and_then(|resources| cluster::serve(worker, &resources))
+        }
+        None => Resources::new(&cli.limits).and_then(|resources| query::run(&cli.query, &resources)),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let (message, status) = failure::explain(&*error);
+    if status != 0 {
+        let lines: Vec<_> = message.lines().map(printable).collect();
+        let _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
+    }
+    ExitCode::from(status)
+}

@@ -1,0 +1,204 @@
+//! The node in a DataFusion plan that runs one of pagestore's operators, once for all its partitions.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock, Weak};
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, EmptyRecordBatchStream, ExecutionPlan, PhysicalExpr, PlanProperties,
+};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use pagestore_rows::internal::Allowance;
+use pagestore_rows::{Batches, BufferManager, Driver};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use crate::errors::from_pagestore;
+use crate::input::{PlanSource, Setting};
+use crate::operators::Operator;
+use crate::output::{Job, Metrics, QueueSink};
+
+pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+
+pub(crate) struct PagestoreExec {
+    pages: BufferManager,
+    operator: Arc<Operator>,
+    children: Vec<Plan>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The next job, if it was admitted ahead of time.
+    admitted: Option<Admitted>,
+    /// The current job. Its streams keep it alive.
+    current: Weak<Job>,
+    /// The partitions that have not asked for their stream of the current job.
+    waiting: Vec<usize>,
+}
+
+/// A job that has its minimum of the budget.
+struct Admitted {
+    batches: Batches,
+    for_output: Allowance,
+    setting: Arc<OnceLock<Setting>>,
+}
+
+impl PagestoreExec {
+    pub(crate) fn new(
+        pages: &BufferManager,
+        operator: Arc<Operator>,
+        children: Vec<Plan>,
+        properties: Arc<PlanProperties>,
+    ) -> Self {
+        let (metrics, state) = Default::default();
+        Self { pages: pages.clone(), operator, children, properties, metrics, state }
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.operator.order.is_some()
+    }
+
+    fn admit(&self) -> pagestore_rows::Result<Admitted> {
+        let setting = Arc::new(OnceLock::new());
+        let input = |plan: &Plan| Batches::new(PlanSource { plan: plan.clone(), setting: setting.clone() });
+        let batches = self.operator.run(&self.pages, self.children.iter().map(input).collect(), self.schema())?;
+        Ok(Admitted { batches, for_output: QueueSink::allowance(&self.pages)?, setting })
+    }
+
+    /// Nothing runs yet.
+    fn job(&self, Admitted { batches, for_output, setting }: Admitted, context: &Arc<TaskContext>) -> Result<Job> {
+        let runtime = Handle::try_current().map_err(|error| DataFusionError::External(error.into()))?;
+        let (sender, receiver) = async_channel::bounded(2 + self.streams());
+        let (watched, config) = (sender.clone(), context.session_config());
+        let abandoned = async move { watched.closed().await }.boxed().shared();
+        setting.get_or_init(|| Setting { context: context.clone(), runtime, abandoned });
+        let sink = QueueSink {
+            allowance: for_output,
+            queue: sender,
+            batch_rows: config.batch_size().max(1),
+            is_ordered: self.is_ordered(),
+            metrics: Metrics::new(&self.metrics, &self.pages),
+        };
+        Ok(Job::new(
+            batches,
+            sink,
+            Box::new(Below(self.children.clone())),
+            receiver,
+            Driver::new(config.target_partitions()),
+        ))
+    }
+
+    /// The job that `partition` reads from, unless it is over.
+    fn job_for(&self, partition: usize, context: &Arc<TaskContext>) -> Result<Option<Arc<Job>>> {
+        let mut state = self.state.lock();
+        if let Some(at) = state.waiting.iter().position(|&waiting| waiting == partition) {
+            state.waiting.swap_remove(at);
+            return Ok(state.current.upgrade());
+        }
+        let admitted = state.admitted.take().map_or_else(|| self.admit(), Ok).map_err(from_pagestore)?;
+        let job = Arc::new(self.job(admitted, context)?);
+        // The jobs below start later, and by then this one would have taken the memory that they need.
+        admit_all(&self.children)?;
+        state.current = Arc::downgrade(&job);
+        state.waiting = (0..self.streams()).filter(|&other| other != partition).collect();
+        Ok(Some(job))
+    }
+
+    /// How many partitions get rows. Ordered rows all go to the first.
+    fn streams(&self) -> usize {
+        if self.is_ordered() { 1 } else { self.properties.partitioning.partition_count() }
+    }
+}
+
+/// Takes from the budget the minimum of each of our operators in `plans`.
+pub(crate) fn admit_all(plans: &[Plan]) -> Result<()> {
+    for_each_of_ours(plans, &mut |ours| {
+        let mut state = ours.state.lock();
+        state.admitted = Some(state.admitted.take().map_or_else(|| ours.admit(), Ok).map_err(from_pagestore)?);
+        Ok(())
+    })
+}
+
+fn for_each_of_ours(plans: &[Plan], visit: &mut dyn FnMut(&PagestoreExec) -> Result<()>) -> Result<()> {
+    let mut plans: Vec<&Plan> = plans.iter().collect();
+    while let Some(plan) = plans.pop() {
+        plan.downcast_ref::<PagestoreExec>().into_iter().try_for_each(&mut *visit)?;
+        plans.extend(plan.children());
+    }
+    Ok(())
+}
+
+/// When a job ends, this gives back the minimums of those below it that never ran.
+struct Below(Vec<Plan>);
+
+impl Drop for Below {
+    fn drop(&mut self) {
+        let dismiss = &mut |below: &PagestoreExec| {
+            below.state.lock().admitted = None;
+            Ok(())
+        };
+        let _ = for_each_of_ours(&self.0, dismiss);
+    }
+}
+
+impl ExecutionPlan for PagestoreExec {
+    fn name(&self) -> &str {
+        self.operator.name
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        self.children.iter().collect()
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        datafusion::physical_plan::apply_expression_roots(self.operator.expressions(), visit)
+    }
+
+    fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
+        Ok(Arc::new(Self::new(&self.pages, self.operator.clone(), children, self.properties.clone())))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let job = if partition < self.streams() { self.job_for(partition, &context)? } else { None };
+        let Some(job) = job else { return Ok(Box::pin(EmptyRecordBatchStream::new(self.schema()))) };
+        let when_polled = async move {
+            job.start()?;
+            // The stream holds the job.
+            Ok::<_, DataFusionError>(job.queue.clone().inspect(move |_| _ = &job))
+        };
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(when_polled).try_flatten())))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+}
+
+impl DisplayAs for PagestoreExec {
+    fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match format {
+            DisplayFormatType::TreeRender => f.write_str(&self.operator.description),
+            _ => write!(f, "{}: {}", self.operator.name, self.operator.description),
+        }
+    }
+}
+
+impl fmt::Debug for PagestoreExec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(self.operator.name).field("children", &self.children).finish_non_exhaustive()
+    }
+}

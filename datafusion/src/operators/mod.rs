@@ -1,0 +1,98 @@
+//! Translates DataFusion's operators into ours. Each function gives nothing for what must stay with DataFusion.
+
+mod aggregate;
+mod floats;
+mod functions;
+mod join;
+mod projection;
+mod sort;
+mod wrapping;
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, SchemaRef};
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::PhysicalExpr;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use pagestore_rows::internal::batch_of;
+use pagestore_rows::{Batches, BufferManager, Result};
+
+use self::projection::Projection;
+pub(crate) use self::sort::sort;
+use crate::exec::Plan;
+
+type Expression = Arc<dyn PhysicalExpr>;
+type Start = Box<dyn Fn(&BufferManager, Vec<Batches>) -> Result<Batches> + Send + Sync>;
+type Finish = Box<dyn Fn(RecordBatch) -> Result<Vec<ArrayRef>> + Send + Sync>;
+
+/// One of our operators, between the columns that it needs and the columns that DataFusion expects.
+pub(crate) struct Operator {
+    pub(crate) name: &'static str,
+    pub(crate) description: String,
+    pub(crate) order: Option<LexOrdering>,
+    inputs: Vec<Projection>,
+    start: Start,
+    finish: Finish,
+}
+
+pub(crate) struct Replacement {
+    pub(crate) operator: Operator,
+    pub(crate) inputs: Vec<Plan>,
+    /// A limit that the operator does not apply itself.
+    pub(crate) limit: Option<usize>,
+}
+
+pub(crate) fn replacement(plan: &Plan) -> Option<Replacement> {
+    sort::replacement(plan).or_else(|| aggregate::replacement(plan)).or_else(|| join::replacement(plan))
+}
+
+impl Operator {
+    pub(crate) fn run(
+        self: &Arc<Self>,
+        pages: &BufferManager,
+        inputs: Vec<Batches>,
+        schema: SchemaRef,
+    ) -> Result<Batches> {
+        let inputs = self.inputs.iter().zip(inputs).map(|(projection, input)| projection.apply(input));
+        let (batches, operator) = ((self.start)(pages, inputs.collect())?, self.clone());
+        Ok(batches.map_batches(schema.clone(), move |batch| {
+            let rows = batch.num_rows();
+            let columns = (operator.finish)(batch)?.into_iter().zip(schema.fields());
+            batch_of(
+                &schema,
+                columns.map(|(array, field)| conform(array, field.data_type())).collect::<Result<_>>()?,
+                rows,
+            )
+        }))
+    }
+
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.inputs.iter().flat_map(Projection::expressions)
+    }
+}
+
+/// Our operators share one job among all threads, so moving rows between partitions first is wasted work.
+fn below_exchanges(mut plan: &Plan) -> &Plan {
+    while plan.is::<RepartitionExec>() || plan.is::<CoalescePartitionsExec>() && plan.fetch().is_none() {
+        plan = plan.children()[0];
+    }
+    plan
+}
+
+fn conform(array: ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
+    Ok(match (array.data_type(), wanted) {
+        (given, _) if given == wanted => array,
+        // DataFusion does not check that a sum keeps to its precision.
+        (DataType::Decimal128(_, given), DataType::Decimal128(_, scale)) if given == scale => {
+            Arc::new(array.as_primitive::<Decimal128Type>().clone().with_data_type(wanted.clone()))
+        }
+        _ => cast_with_options(&array, wanted, &CastOptions { safe: false, ..CastOptions::default() })?,
+    })
+}
+
+fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    format!("[{}]", items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", "))
+}

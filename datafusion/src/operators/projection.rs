@@ -1,0 +1,137 @@
+//! The columns that one of our operators needs, computed from the batches of a DataFusion plan.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::compute::{not, nullif, prep_null_mask_filter};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::stats::Precision;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::{Statistics, StatisticsArgs, StatisticsContext};
+use pagestore_rows::internal::{batch_of, has_floats};
+use pagestore_rows::{Batches, Result};
+
+use super::floats::{self, Use};
+use super::{Expression, conform};
+use crate::errors::from_datafusion;
+use crate::exec::Plan;
+
+#[derive(Clone)]
+pub(super) struct Projection {
+    input: SchemaRef,
+    statistics: Option<Arc<Statistics>>,
+    /// Only a scan's counts of NULLs are relied on.
+    is_scan: bool,
+    columns: Vec<Computed>,
+    fields: Vec<Field>,
+    prefix: &'static str,
+}
+
+#[derive(Clone)]
+struct Computed {
+    expression: Expression,
+    data_type: DataType,
+    purpose: Use,
+    /// Where this is not true, the value is NULL.
+    condition: Option<Expression>,
+}
+
+impl Projection {
+    /// Without columns so far. Their names will start with `prefix`.
+    pub(super) fn of(plan: &Plan, prefix: &'static str) -> Self {
+        let statistics = StatisticsContext::new().compute(&**plan, &StatisticsArgs::new()).ok();
+        let is_scan = plan.name() == "DataSourceExec";
+        Self { input: plan.schema(), statistics, is_scan, columns: Vec::new(), fields: Vec::new(), prefix }
+    }
+
+    /// The name of the input's column at `index`.
+    pub(super) fn carry(&mut self, index: usize) -> Option<String> {
+        self.add(&(Arc::new(Column::new(self.input.fields().get(index)?.name(), index)) as _), Use::Value, None)
+    }
+
+    /// The name of the column that holds `expression`, unless our operators would compare its values in another way.
+    pub(super) fn add(
+        &mut self,
+        expression: &Expression,
+        purpose: Use,
+        condition: Option<&Expression>,
+    ) -> Option<String> {
+        let data_type = self.type_of(expression)?;
+        let coded = floats::coded_type(&data_type, purpose);
+        if purpose != Use::Value
+            && (has_floats(&coded) || matches!(coded, DataType::Union(..) | DataType::RunEndEncoded(..)))
+        {
+            return None;
+        }
+        let purpose = if coded == data_type { Use::Value } else { purpose };
+        let is_same = |known: &Computed| {
+            let index = |expression: &Expression| expression.downcast_ref::<Column>().map(Column::index);
+            let is_same_column = index(expression).is_some() && index(expression) == index(&known.expression);
+            (is_same_column || known.expression.eq(expression))
+                && known.purpose == purpose
+                && known.condition.as_ref() == condition
+        };
+        let at = self.columns.iter().position(is_same).unwrap_or(self.columns.len());
+        if at == self.columns.len() {
+            let is_nullable =
+                condition.is_some() || expression.downcast_ref().is_none_or(|column| self.may_be_null(column));
+            self.fields.push(Field::new(format!("{}{at}", self.prefix), coded, is_nullable));
+            self.columns.push(Computed {
+                expression: expression.clone(),
+                data_type,
+                purpose,
+                condition: condition.cloned(),
+            });
+        }
+        Some(self.fields[at].name().clone())
+    }
+
+    pub(super) fn type_of(&self, expression: &Expression) -> Option<DataType> {
+        expression.data_type(&self.input).ok()
+    }
+
+    /// A row without room for NULLs is smaller.
+    fn may_be_null(&self, column: &Column) -> bool {
+        let known =
+            self.statistics.as_ref().filter(|_| self.is_scan).and_then(|all| all.column_statistics.get(column.index()));
+        let field = self.input.field(column.index());
+        let is_plain = !matches!(field.data_type(), DataType::Null | DataType::Dictionary(..));
+        field.is_nullable() && !(is_plain && known.is_some_and(|known| known.null_count == Precision::Exact(0)))
+    }
+
+    pub(super) fn schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.fields.clone()))
+    }
+
+    pub(super) fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.columns.iter().flat_map(|column| [Some(&column.expression), column.condition.as_ref()]).flatten()
+    }
+
+    pub(super) fn apply(&self, input: Batches) -> Batches {
+        let (columns, schema) = (self.columns.clone(), self.schema());
+        let batches = input.map_batches(schema.clone(), move |batch| {
+            batch_of(&schema, columns.iter().map(|column| column.of(&batch)).collect::<Result<_>>()?, batch.num_rows())
+        });
+        let rows = self.statistics.as_ref().and_then(|statistics| statistics.num_rows.get_value());
+        rows.into_iter().fold(batches, |batches, &rows| batches.expecting_rows(rows as u64))
+    }
+}
+
+impl Computed {
+    fn of(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        let mut array = conform(evaluate(&self.expression, batch)?, &self.data_type)?;
+        if let Some(condition) = &self.condition {
+            let holds = conform(evaluate(condition, batch)?, &DataType::Boolean)?;
+            let holds = holds.as_boolean();
+            array = nullif(
+                &array,
+                &not(&if holds.nulls().is_some() { prep_null_mask_filter(holds) } else { holds.clone() })?,
+            )?;
+        }
+        Ok(floats::encode(array, self.purpose))
+    }
+}
+
+pub(super) fn evaluate(expression: &Expression, batch: &RecordBatch) -> Result<ArrayRef> {
+    expression.evaluate(batch).and_then(|value| value.into_array(batch.num_rows())).map_err(from_datafusion)
+}

@@ -1,0 +1,161 @@
+//! Runs a job on a thread of its own, and hands its batches to DataFusion's streams.
+//!
+//! All partitions take from one queue. So none waits for another to be read, in whatever order they are polled.
+
+use std::time::Instant;
+
+use async_channel::{Receiver, Sender};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::error::DataFusionError;
+use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, Time};
+use pagestore_rows::internal::Allowance;
+use pagestore_rows::{Batches, BufferManager, Driver, Error, Result, Sink, Turn, Writer};
+use parking_lot::Mutex;
+
+use crate::errors::from_pagestore;
+
+/// For the batches in the queue.
+const LEAST_BYTES: usize = 256 << 10;
+
+/// A worker that is ahead of its turn holds at most so much.
+const MOST_HELD_BYTES: usize = 16 << 20;
+
+pub(crate) type Item = Result<RecordBatch, DataFusionError>;
+type Guard = Box<dyn Send>;
+
+/// It is cancelled when it is dropped, which is when its last stream is.
+pub(crate) struct Job {
+    pub(crate) queue: Receiver<Item>,
+    driver: Driver,
+    unstarted: Mutex<Option<(Batches, QueueSink, Guard)>>,
+}
+
+pub(crate) struct QueueSink {
+    pub(crate) allowance: Allowance,
+    pub(crate) queue: Sender<Item>,
+    pub(crate) batch_rows: usize,
+    pub(crate) is_ordered: bool,
+    pub(crate) metrics: Metrics,
+}
+
+/// Pages of any job may be evicted for any other, so spilling is counted for the whole budget while this job runs.
+pub(crate) struct Metrics {
+    pages: BufferManager,
+    rows: Count,
+    spilled_bytes: Count,
+    spilled_pages: Count,
+    wall_time: Time,
+    /// The manager's counts when they were last added.
+    seen: Mutex<[u64; 2]>,
+}
+
+struct QueueWriter<'a> {
+    sink: &'a QueueSink,
+    most_bytes: usize,
+    held: Vec<RecordBatch>,
+    held_bytes: usize,
+}
+
+impl Job {
+    /// `guard` is dropped when the job ends, before its streams do, or else with the job.
+    pub(crate) fn new(batches: Batches, sink: QueueSink, guard: Guard, queue: Receiver<Item>, driver: Driver) -> Self {
+        Self { queue, driver, unstarted: Mutex::new(Some((batches, sink, guard))) }
+    }
+
+    /// Starts it, unless it has started.
+    pub(crate) fn start(&self) -> Result<(), DataFusionError> {
+        let Some((batches, mut sink, guard)) = self.unstarted.lock().take() else { return Ok(()) };
+        let driver = self.driver.clone();
+        let run = move || {
+            let start = Instant::now();
+            *sink.metrics.seen.lock() = sink.metrics.spill_so_far();
+            let outcome = driver.run([(batches, &mut sink)], |(batches, sink)| batches.drain(&driver, sink));
+            sink.metrics.wall_time.add_elapsed(start);
+            sink.metrics.add_spill();
+            let queue = sink.queue.clone();
+            drop((sink, guard));
+            if let Err(error) = outcome {
+                // If the queue is closed, nobody is left to hear it.
+                let _ = queue.send_blocking(Err(from_pagestore(error)));
+            }
+            queue.close();
+        };
+        Ok(std::thread::Builder::new().name("pagestore-job".into()).spawn(run).map(drop)?)
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.driver.cancel();
+        self.queue.close();
+    }
+}
+
+impl QueueSink {
+    pub(crate) fn allowance(pages: &BufferManager) -> Result<Allowance> {
+        Allowance::new(pages, LEAST_BYTES)
+    }
+
+    fn send(&self, batch: &RecordBatch) -> Result<()> {
+        let rows = batch.num_rows();
+        self.metrics.rows.add(rows);
+        let mut slices =
+            (0..rows).step_by(self.batch_rows).map(|row| batch.slice(row, self.batch_rows.min(rows - row)));
+        slices.try_for_each(|slice| self.queue.send_blocking(Ok(slice)).map_err(|_| Error::Cancelled))
+    }
+}
+
+impl Sink for QueueSink {
+    fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
+        self.metrics.add_spill();
+        let shares = self.allowance.divide_for_heap(most, if self.is_ordered { MOST_HELD_BYTES } else { 0 }, 20)?;
+        let (sink, most_bytes) = (&*self, shares.bytes_each);
+        Ok((0..shares.workers)
+            .map(|_| Box::new(QueueWriter { sink, most_bytes, held: Vec::new(), held_bytes: 0 }) as _)
+            .collect())
+    }
+}
+
+impl Writer for QueueWriter<'_> {
+    fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
+        if !self.sink.is_ordered {
+            return self.sink.send(&batch);
+        }
+        self.held_bytes += batch.get_array_memory_size();
+        self.held.push(batch);
+        if self.held_bytes >= self.most_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
+    }
+
+    fn end_part(&mut self, turn: &Turn<'_>) -> Result<()> {
+        if !self.held.is_empty() {
+            turn.wait()?;
+        }
+        self.held_bytes = 0;
+        self.held.drain(..).try_for_each(|batch| self.sink.send(&batch))
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new(set: &ExecutionPlanMetricsSet, pages: &BufferManager) -> Self {
+        Self {
+            pages: pages.clone(),
+            rows: MetricBuilder::new(set).output_rows(0),
+            spilled_bytes: MetricBuilder::new(set).spilled_bytes(0),
+            spilled_pages: MetricBuilder::new(set).counter("spilled_pages", 0),
+            wall_time: MetricBuilder::new(set).subset_time("wall_time", 0),
+            seen: Mutex::default(),
+        }
+    }
+
+    fn spill_so_far(&self) -> [u64; 2] {
+        let stats = self.pages.stats();
+        [stats.spill_bytes_written, stats.page_writes]
+    }
+
+    fn add_spill(&self) {
+        let now = self.spill_so_far();
+        let before = std::mem::replace(&mut *self.seen.lock(), now);
+        self.spilled_bytes.add((now[0] - before[0]) as usize);
+        self.spilled_pages.add((now[1] - before[1]) as usize);
+    }
+}

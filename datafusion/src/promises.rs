@@ -1,0 +1,55 @@
+//! What the nodes above rely on in a node's output, beyond its rows.
+//!
+//! DataFusion's optimizer leaves out a sort or a repartitioning wherever an operator happens to provide it. Our
+//! operators keep no input order and no partitioning, so what is relied on must be provided again.
+
+use datafusion::physical_expr::AcrossPartitions;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::union::InterleaveExec;
+use datafusion::physical_plan::{Distribution, ExecutionPlanProperties, Partitioning};
+
+use crate::exec::Plan;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reliance {
+    /// On the order that the node declares for each partition.
+    pub(crate) on_order: bool,
+    /// On equal keys being in one partition, as the node declares.
+    pub(crate) on_partitioning: bool,
+}
+
+impl Reliance {
+    /// A query's rows have an order only if they come in one partition.
+    pub(crate) fn of_caller(plan: &Plan) -> Self {
+        Self { on_order: plan.output_partitioning().partition_count() == 1, on_partitioning: false }
+    }
+
+    /// What `plan` relies on in each of its children, given that this much is relied on in itself.
+    pub(crate) fn passed_down(self, plan: &Plan) -> Vec<Self> {
+        let (orders, distributions) = (plan.required_input_ordering(), plan.input_distribution_requirements());
+        // A limit takes the first rows, without saying that it needs an order.
+        let passes_order = self.on_order || plan.fetch().is_some() || plan.name().contains("Limit");
+        let shuffles = plan.is::<RepartitionExec>() || plan.is::<CoalescePartitionsExec>();
+        let passes_partitioning = self.on_partitioning && is_by_key(plan) && !shuffles || plan.is::<InterleaveExec>();
+        let is_indifferent = |distribution: &Distribution| {
+            matches!(distribution, Distribution::UnspecifiedDistribution | Distribution::SinglePartition)
+        };
+        let of_child = |(at, keeps_order): (usize, bool)| Self {
+            on_order: orders[at].is_some() || keeps_order && passes_order,
+            on_partitioning: passes_partitioning || !distributions.child_distribution(at).is_none_or(is_indifferent),
+        };
+        plan.maintains_input_order().into_iter().enumerate().map(of_child).collect()
+    }
+}
+
+pub(crate) fn is_by_key(plan: &Plan) -> bool {
+    !matches!(plan.output_partitioning(), Partitioning::UnknownPartitioning(_) | Partitioning::RoundRobinBatch(_))
+}
+
+/// Whether a column has one value in each partition, but not the same in all. Mixing the partitions loses that order.
+pub(crate) fn has_constants_by_partition(plan: &Plan) -> bool {
+    let constants = plan.equivalence_properties().constants();
+    plan.output_partitioning().partition_count() > 1
+        && constants.iter().any(|constant| constant.across_partitions == AcrossPartitions::Heterogeneous)
+}

@@ -1,0 +1,152 @@
+//! Swaps pagestore's operators into a finished plan.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::UnKnownColumn;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_plan::execution_plan::{
+    Boundedness, EmissionType, SchedulingType, replace_children_if_necessary,
+};
+use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties};
+use pagestore_rows::BufferManager;
+
+use crate::exec::{PagestoreExec, Plan, admit_all};
+use crate::operators::{self, Replacement};
+use crate::promises::{Reliance, has_constants_by_partition, is_by_key};
+
+type Predicate = Arc<dyn Fn(&dyn ExecutionPlan) -> bool + Send + Sync>;
+
+/// A physical optimizer rule that replaces sorts, groupings and hash joins. It must be the last rule.
+///
+/// What pagestore does not support keeps DataFusion's operator. `EXPLAIN` shows the others as `PagestoreSort`,
+/// `PagestoreAggregate` and `PagestoreJoin`.
+#[derive(Clone)]
+#[must_use]
+pub struct PagestoreRule {
+    pages: BufferManager,
+    is_boundary: Predicate,
+    admits: bool,
+}
+
+impl PagestoreRule {
+    /// A rule whose operators keep their rows on `pages`.
+    pub fn new(pages: &BufferManager) -> Self {
+        Self { pages: pages.clone(), is_boundary: Arc::new(|_| false), admits: false }
+    }
+
+    /// Leaves alone each node for which `is_boundary` holds, and all below it. In a distributed plan, those are the
+    /// stages that are sent to other machines.
+    pub fn stopping_at(self, is_boundary: impl Fn(&dyn ExecutionPlan) -> bool + Send + Sync + 'static) -> Self {
+        Self { is_boundary: Arc::new(is_boundary), ..self }
+    }
+
+    /// Takes each operator's minimum from the budget when the plan is made, rather than when it is executed. On a
+    /// worker, one stage of a query starts long after another, which would by then have taken that memory.
+    pub fn admitting_at_once(self) -> Self {
+        Self { admits: true, ..self }
+    }
+
+    fn swap(&self, plan: Plan, reliance: Reliance, config: &ConfigOptions) -> Result<Plan> {
+        if (self.is_boundary)(&*plan) {
+            return Ok(plan);
+        }
+        if let Some(ours) = self.replace(&plan, reliance, config)? {
+            return Ok(ours);
+        }
+        let children = plan.children().into_iter().zip(reliance.passed_down(&plan));
+        let children =
+            children.map(|(child, reliance)| self.swap(child.clone(), reliance, config)).collect::<Result<_>>()?;
+        replace_children_if_necessary(plan, children)
+    }
+
+    /// Our operator for `plan`, and whatever provides what is relied on. Nothing if that cannot be done.
+    fn replace(&self, plan: &Plan, reliance: Reliance, config: &ConfigOptions) -> Result<Option<Plan>> {
+        let Some(replacement) = operators::replacement(plan) else { return Ok(None) };
+        let order = plan.output_ordering().filter(|_| reliance.on_order && replacement.operator.order.is_none());
+        let hash = match plan.output_partitioning() {
+            _ if !reliance.on_partitioning || !is_by_key(plan) => None,
+            // Files that are partitioned by value are declared as hashed, and hashing again would place keys elsewhere.
+            hash @ Partitioning::Hash(keys, _)
+                if config.optimizer.preserve_file_partitions == 0
+                    && !keys.iter().any(|key| key.is::<UnKnownColumn>()) =>
+            {
+                Some(hash.clone())
+            }
+            _ => return Ok(None),
+        };
+        let partitions = if hash.is_some() { 1 } else { plan.output_partitioning().partition_count() };
+        let has_several_orders =
+            plan.equivalence_properties().oeq_class().len() > 1 && plan.output_partitioning().partition_count() > 1;
+        if replacement.inputs.iter().any(|input| input.boundedness().is_unbounded())
+            || plan.fetch().is_some() && (hash.is_some() || order.is_some())
+            || reliance.on_order && (has_constants_by_partition(plan) || has_several_orders)
+        {
+            return Ok(None);
+        }
+        let sort = order.map(|order| operators::sort(order, None, plan));
+        if sort.as_ref().is_some_and(Option::is_none) {
+            return Ok(None);
+        }
+
+        let Replacement { operator, inputs, limit } = replacement;
+        let inputs =
+            inputs.into_iter().map(|input| self.swap(input, Reliance::default(), config)).collect::<Result<_>>()?;
+        let is_last = sort.is_none() && (hash.is_none() || operator.order.is_some());
+        let all = plan.output_partitioning().partition_count();
+        let mut ours = self.node(operator, inputs, plan, if is_last { partitions } else { all });
+        if let Some(sort) = sort.flatten() {
+            ours = self.node(sort, vec![ours], plan, partitions);
+        }
+        if let Some(hash) = hash {
+            // From one partition, this keeps the order.
+            ours = Arc::new(RepartitionExec::try_new(ours, hash)?);
+        }
+        Ok(Some(limit.into_iter().fold(ours, |ours, rows| Arc::new(LocalLimitExec::new(ours, rows)))))
+    }
+
+    /// A node with the columns of `replaced`, which promises no order but its operator's.
+    fn node(&self, operator: operators::Operator, inputs: Vec<Plan>, replaced: &Plan, partitions: usize) -> Plan {
+        let mut known = replaced.equivalence_properties().clone();
+        known.clear_orderings();
+        if replaced.output_partitioning().partition_count() > 1 {
+            known.clear_per_partition_constants();
+        }
+        known.add_orderings(operator.order.clone());
+        let emission = if inputs.len() == 1 { EmissionType::Final } else { EmissionType::Both };
+        let properties =
+            PlanProperties::new(known, Partitioning::UnknownPartitioning(partitions), emission, Boundedness::Bounded);
+        let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
+        Arc::new(PagestoreExec::new(&self.pages, Arc::new(operator), inputs, properties))
+    }
+}
+
+impl PhysicalOptimizerRule for PagestoreRule {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        let reliance = Reliance::of_caller(&plan);
+        let plan = SanityCheckPlan::new().optimize(self.swap(plan, reliance, config)?, config)?;
+        if self.admits {
+            admit_all(std::slice::from_ref(&plan))?;
+        }
+        Ok(plan)
+    }
+
+    fn name(&self) -> &str {
+        "pagestore"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+impl fmt::Debug for PagestoreRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PagestoreRule").field("pages", &self.pages).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,149 @@
+//! The same rows and types as DataFusion's own operators give.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::*;
+use datafusion::arrow::datatypes::Int16Type;
+use datafusion::datasource::MemTable;
+use datafusion::prelude::{SessionContext, col};
+use pagestore_testkit::table;
+
+use crate::{REPLACED, block_on, pages, plan_text, rows, session};
+
+/// Tables `a` and `b` with awkward values, and `ordered`, which is `b` and says that it is in the order of `id`.
+fn register(context: &SessionContext, rows: usize, partitions: usize) {
+    for (name, seed) in [("a", 1), ("b", 2), ("ordered", 2)] {
+        let random = std::cell::RefCell::new(fastrand::Rng::with_seed(seed));
+        let picks = |below: usize| {
+            Vec::from_iter((0..rows).map(|_| Some(random.borrow_mut().usize(..below)).filter(|&pick| pick > 0)))
+        };
+        let floats = [0.0, -0.0, 0.0, 1.5, -2.0, f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
+        let wide =
+            Decimal128Array::from_iter(picks(9).into_iter().map(|pick| Some(pick? as i128 * 10_i128.pow(25) + 7)));
+        let price = Decimal128Array::from_iter(picks(9999).into_iter().map(|pick| Some(pick? as i128 - 5000)));
+        let batch = table([
+            ("id", Arc::new(Int64Array::from_iter_values(0..rows as i64)) as ArrayRef),
+            ("k", Arc::new(Int32Array::from_iter(picks(rows / 2).into_iter().map(|pick| Some(pick? as i32)))) as _),
+            (
+                "g",
+                Arc::new(DictionaryArray::<Int16Type>::from_iter(
+                    picks(4).into_iter().map(|pick| Some(["", "x", "y", "z"][pick?])),
+                )) as _,
+            ),
+            ("f", Arc::new(Float64Array::from_iter(picks(9).into_iter().map(|pick| Some(floats[pick?])))) as _),
+            (
+                "big",
+                Arc::new(Int64Array::from_iter(picks(9).into_iter().map(|pick| Some(i64::MAX - pick? as i64)))) as _,
+            ),
+            ("price", Arc::new(price.with_precision_and_scale(12, 2).unwrap()) as _),
+            ("wide", Arc::new(wide.with_precision_and_scale(30, 4).unwrap()) as _),
+            (
+                "s",
+                Arc::new(StringViewArray::from_iter(picks(rows).into_iter().map(|pick| Some(format!("{:>60}", pick?)))))
+                    as _,
+            ),
+        ]);
+        let piece = rows.div_ceil(partitions);
+        let pieces = (0..rows).step_by(piece).map(|start| vec![batch.slice(start, piece.min(rows - start))]);
+        let order = if name == "ordered" { vec![vec![col("id").sort(true, false)]] } else { Vec::new() };
+        let provider = MemTable::try_new(batch.schema(), pieces.collect()).unwrap().with_sort_order(order);
+        context.register_table(name, Arc::new(provider)).unwrap();
+    }
+}
+
+/// Compares each query, and gives our plans. Rows must come in the same order if the query ends in one.
+fn compare(queries: &[&str], table_rows: usize, mib: usize, partitions: usize) -> (Vec<String>, u64) {
+    let (pages, mut plans) = (pages(mib), Vec::new());
+    let contexts = [session(None, partitions), session(Some(&pages), partitions)];
+    contexts.iter().for_each(|context| register(context, table_rows, partitions));
+    block_on(async {
+        for sql in queries {
+            let (mut expected, mut found) = (rows(&contexts[0], sql).await, rows(&contexts[1], sql).await);
+            if !sql.rsplit(')').next().unwrap().contains("order by") {
+                expected.sort();
+                found.sort();
+            }
+            let plan = plan_text(&contexts[1], sql).await;
+            let difference = expected.iter().zip(&found).find(|(expected, found)| expected != found);
+            assert!(
+                expected.len() == found.len() && difference.is_none(),
+                "{sql} on {partitions}: {difference:?}\n{plan}"
+            );
+            plans.push(plan);
+        }
+    });
+    (plans, pages.stats().spill_bytes_written)
+}
+
+fn assert_all_ours(plans: &[String]) {
+    for plan in plans {
+        assert!(plan.contains("Pagestore") && !REPLACED.iter().any(|name| plan.contains(name)), "{plan}");
+    }
+}
+
+#[test]
+fn floats_compare_and_sums_overflow_as_in_datafusion() {
+    let queries = [
+        "select id, f from a order by f, id",
+        "select id, f from a order by cast(f as real) desc nulls last, s nulls first, id limit 70 offset 5",
+        "select f, count(*) from a group by f",
+        "select min(f), max(f), count(distinct f), count(distinct g) from a",
+        "select count(*) from a join b using (f)",
+        "select g, sum(big), sum(cast(big - 1 as bigint unsigned)), sum(price), avg(price), sum(wide), avg(k) from a group by g",
+        "select k, min(s), max(price), min(g), avg(price), count(f), bool_or(big % 2 = 0) from a group by k",
+        "select g, count(*) filter (where f > 0), sum(k) filter (where price < 0), round(stddev(k), 6) from a group by g",
+        "select count(*), sum(k), avg(price), min(s) from a where id + k < 0",
+        "select g, count(distinct k) from a group by g order by g",
+    ];
+    for partitions in [1, 3] {
+        assert_all_ours(&compare(&queries, 600, 64, partitions).0);
+    }
+}
+
+#[test]
+fn every_kind_of_join_agrees() {
+    let kinds = ["inner", "left", "right", "full", "left semi", "left anti", "right semi", "right anti"];
+    let conditions =
+        ["a.k = b.k", "a.k = b.k and a.price < b.price", "a.k + 1 = b.k and (a.g is not distinct from b.g)"];
+    let mut queries: Vec<_> =
+        kinds.iter().flat_map(|kind| conditions.map(|on| format!("select * from a {kind} join b on {on}"))).collect();
+    queries.extend([
+        "select id from a where k not in (select k from b)".into(),
+        "select id from a where k not in (select k from b where k < 90)".into(),
+        "select id from a where k not in (select k from b where id + k < 0)".into(),
+        "select id from a where id < 9 or exists (select 1 from b where a.k = b.k)".into(),
+        "select k, g from a intersect select k, g from b".into(),
+        "select count(*) from (select a.id from a join b using (k) limit 17)".into(),
+    ]);
+    for partitions in [1, 3] {
+        assert_all_ours(&compare(&Vec::from_iter(queries.iter().map(String::as_str)), 400, 64, partitions).0);
+    }
+}
+
+#[test]
+fn order_and_partitioning_that_are_relied_on_survive_a_spill() {
+    let queries = [
+        // DataFusion needs no sort here: its join keeps the order of the side that it probes with.
+        "select o.id, a.s from (select * from a where id > 0) a join ordered o on a.id = o.id order by o.id",
+        "select s, count(*) over (partition by s) from (select a.s, b.s as t from a join b on a.s = b.s)",
+        "select k, row_number() over (partition by k order by s, id), id from a",
+        "select s, median(n) from (select s, k, count(*) as n from a group by s, k) group by s",
+        "select s, count(*) from a group by s union all select s, count(*) from b group by s",
+    ];
+    for partitions in [1, 3] {
+        let (plans, spilled) = compare(&queries, 150_000, 24, partitions);
+        assert!(spilled > 0 && plans.iter().all(|plan| plan.contains("Pagestore")), "{plans:#?}");
+    }
+}
+
+#[test]
+fn what_is_not_supported_stays_with_datafusion() {
+    let queries = [
+        "select g, median(k) from a group by g",
+        "select g, k % 2, count(*) from a group by rollup (g, k % 2)",
+        "select id from a order by [f, 1.0], id",
+        "select id, count(*) from ordered group by id",
+    ];
+    let (plans, _) = compare(&queries, 300, 64, 1);
+    assert!(plans.iter().all(|plan| !plan.contains("Pagestore")), "{plans:#?}");
+}

@@ -1,0 +1,186 @@
+//! The `pagestore-sql` command: alone, on S3 and on three workers.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::arrow::array::{Float64Array, StringArray};
+use pagestore_files::Output;
+use pagestore_rows::{Batches, Driver};
+use pagestore_testkit::s3::{BUCKET, Server};
+use pagestore_testkit::table;
+use tempfile::TempDir;
+
+use crate::{pages, tpch};
+
+/// Query 2 of the AMPLab Big Data Benchmark, summed up.
+const QUERY_2: &str = "select count(*) as groups, sum(revenue * length(prefix)) as total from \
+                       (select substr(source_ip, 1, 40) as prefix, sum(ad_revenue) as revenue from visits group by 1)";
+
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// With `visits.parquet`, whose groups take several times 16 MiB.
+    fn with_visits() -> Self {
+        let (folder, mut random) = (Self::new(), fastrand::Rng::with_seed(1));
+        let batch = |_| {
+            let addresses =
+                StringArray::from_iter_values((0..10_000).map(|_| format!("{:0>38}", random.u32(..2_000_000))));
+            let revenues = Float64Array::from_iter_values((0..10_000).map(|_| f64::from(random.u8(..)) / 256.0));
+            table([("source_ip", Arc::new(addresses) as _), ("ad_revenue", Arc::new(revenues) as _)])
+        };
+        let batches: Vec<_> = (0..100).map(batch).collect();
+        folder.write("visits", Batches::from_batches(batches[0].schema(), batches));
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// In small row groups, which tasks can share.
+    pub fn write(&self, table: &str, batches: Batches) {
+        let output = Output::file(self.path(&format!("{table}.parquet"))).open(&pages(24), batches.schema());
+        output.unwrap().write(&Driver::new(1), batches).unwrap();
+    }
+
+    /// It has no environment, so it knows of no S3 but the one that a test names.
+    fn program(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_pagestore-sql"));
+        command.env_clear().current_dir(self.0.path());
+        command
+    }
+
+    /// With each file in the folder as a table.
+    pub fn query(&self, sql: &str, options: &str) -> assert_cmd::Command {
+        let mut command = self.program();
+        for name in self.0.path().read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
+            command.args(
+                name.strip_suffix(".parquet")
+                    .or(name.strip_suffix(".csv"))
+                    .map(|table| format!("--table={table}={name}")),
+            );
+        }
+        command.args(["-c", sql]).args(options.split_whitespace());
+        let mut command = assert_cmd::Command::from_std(command);
+        command.timeout(Duration::from_secs(300));
+        command
+    }
+
+    pub fn output(&self, sql: &str, options: &str) -> String {
+        String::from_utf8(self.query(sql, options).assert().success().get_output().stdout.clone()).unwrap()
+    }
+
+    pub fn stats(&self, name: &str) -> serde_json::Value {
+        serde_json::from_slice(&std::fs::read(self.path(name)).unwrap()).unwrap()
+    }
+}
+
+struct Worker {
+    process: Child,
+    url: String,
+}
+
+impl Worker {
+    fn start(folder: &Folder, number: usize) -> Self {
+        let arguments = format!("worker --listen 127.0.0.1:0 --memory 24MiB --threads 1 --stats {number}.json");
+        let mut process = folder.program().args(arguments.split(' ')).stdout(Stdio::piped()).spawn().unwrap();
+        let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        Self { process, url: line.strip_prefix("listening on ").unwrap().into() }
+    }
+
+    /// Lets it write its statistics.
+    fn stop(mut self) {
+        assert!(Command::new("sh").args(["-c", &format!("kill {}", self.process.id())]).status().unwrap().success());
+        assert!(self.process.wait().unwrap().success());
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn three_workers(folder: &Folder) -> ([Worker; 3], String) {
+    let workers = [0, 1, 2].map(|number| Worker::start(folder, number));
+    let options = format!("--threads 2 --workers {}", workers.each_ref().map(|worker| &*worker.url).join(","));
+    (workers, options)
+}
+
+/// The answer is that of stock DataFusion in one process, and each worker spills.
+fn assert_distributes(folder: &Folder, sql: &str) {
+    let (workers, options) = three_workers(folder);
+    assert_eq!(folder.output(sql, &options), folder.output(sql, "--stock"));
+    for (number, worker) in workers.into_iter().enumerate() {
+        worker.stop();
+        let stats = folder.stats(&format!("{number}.json"));
+        assert!(
+            stats["spill_bytes_written"].as_u64().unwrap() > 0 && stats["peak_bytes"].as_u64().unwrap() <= 24 << 20,
+            "{stats}"
+        );
+    }
+}
+
+#[test]
+fn it_reads_csv_writes_files_and_tells_a_wrong_call_from_a_failure() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("t.csv"), "k,v\n2,\"a\nb\"\n1,c\n2,d\n").unwrap();
+    let sql = "create view counts as select k, count(*) as n from t group by k; select * from counts order by k desc";
+    assert_eq!(folder.output(sql, "--stats s.json"), "k,n\n2,2\n1,1\n");
+    assert_eq!([&folder.stats("s.json")["rows_in"], &folder.stats("s.json")["rows_out"]], [3, 2]);
+    folder.output(sql, "-o out.parquet");
+    assert_eq!(folder.output("select sum(n) as n from out", "--stock"), "n\n3\n");
+    assert!(!folder.output("explain select * from t order by v", "--stock").contains("Pagestore"));
+    for (sql, options, status) in
+        [("selec", "", 2), ("select z from t", "", 2), (sql, "--memory 1MiB", 1), ("select 1 / (k - 1) from t", "", 1)]
+    {
+        folder.query(sql, options).assert().code(status).stdout("");
+    }
+}
+
+#[test]
+fn it_spills_to_s3() {
+    let (folder, server) = (Folder::with_visits(), Server::start());
+    let mut query = folder.query(QUERY_2, &format!("--memory 24MiB --spill-dir s3://{BUCKET}/sql --stats s.json"));
+    query.envs(server.environment()).assert().success().stdout(folder.output(QUERY_2, "--stock"));
+    assert!(folder.stats("s.json")["spill_bytes_read"].as_u64().unwrap() > 20 << 20);
+}
+
+#[test]
+fn three_workers_group_and_spill() {
+    assert_distributes(&Folder::with_visits(), QUERY_2);
+}
+
+#[test]
+fn three_workers_join_and_spill() {
+    let sql = "select o_orderpriority, count(*), avg(l_extendedprice), max(l_comment || o_comment || l_shipinstruct) \
+               from lineitem left join orders on l_orderkey = o_orderkey group by 1 order by 1";
+    assert_distributes(
+        &tpch::tables(0.2, &["lineitem", "orders"]),
+        &format!("set datafusion.optimizer.join_reordering = false; {sql}"),
+    );
+}
+
+#[test]
+fn a_killed_worker_is_named() {
+    let folder = Folder::with_visits();
+    let ([first, _second, _third], options) = three_workers(&folder);
+    // Billions of pairs, so it is still running whenever the worker dies.
+    let endless =
+        "select count(*) from visits a join visits b on a.ad_revenue = b.ad_revenue and a.source_ip < b.source_ip";
+    let url = first.url.clone();
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_secs(2));
+        drop(first);
+    });
+    let failure = folder.query(endless, &options).assert().code(1).stdout("");
+    let message = String::from_utf8_lossy(&failure.get_output().stderr);
+    assert!(message.contains(&format!("the worker at {url}")), "{message}");
+}
