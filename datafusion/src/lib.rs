@@ -54,6 +54,10 @@ impl WithPagestore for SessionStateBuilder {
     }
 }
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/datafusion.md")]
+struct Manual;
+
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {

@@ -34,9 +34,6 @@ const TOPICS: [&str; 12] = [
     "union",
 ];
 
-/// Queries whose answer SQL leaves open, by a part of their text, and what is open.
-const OPEN_ANSWERS: &[(&str, &str)] = &[];
-
 struct Outcome {
     place: String,
     sql: String,
@@ -103,7 +100,7 @@ async fn run_file(path: &Path, is_ours: bool) -> Vec<Outcome> {
             _ => None,
         };
         let failure = runner.run_async(record).await.err().map(|error| error.kind());
-        let used_ours = witness.0.swap(false, Relaxed);
+        let used_ours = witness.0.swap(false, Relaxed) && query.as_ref().is_some_and(|(_, sql)| !is_explain(sql));
         outcomes.extend(query.map(|(line, sql)| Outcome {
             place: format!("{}:{line}", name.display()),
             sql,
@@ -114,11 +111,13 @@ async fn run_file(path: &Path, is_ours: bool) -> Vec<Outcome> {
     outcomes
 }
 
+fn is_explain(sql: &str) -> bool {
+    sql.trim_start().to_lowercase().starts_with("explain")
+}
+
 /// Why a query that passes with DataFusion's operators does not with ours, if that is no fault.
 fn explanation(Outcome { sql, failure, .. }: &Outcome) -> Option<&'static str> {
-    let Some(TestErrorKind::QueryResultMismatch { expected, actual, .. }) = failure else {
-        return OPEN_ANSWERS.iter().find(|(part, _)| sql.contains(part)).map(|(_, reason)| *reason);
-    };
+    let Some(TestErrorKind::QueryResultMismatch { expected, actual, .. }) = failure else { return None };
     let (text, sorted) = (sql.to_lowercase(), |rows: &str| {
         let mut rows: Vec<_> = rows.lines().map(|row| row.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
         rows.sort();
@@ -127,11 +126,11 @@ fn explanation(Outcome { sql, failure, .. }: &Outcome) -> Option<&'static str> {
     let is_ordered =
         text.rsplit_once("order by").is_some_and(|(_, rest)| rest.matches(')').count() <= rest.matches('(').count());
     match () {
-        _ if text.trim_start().starts_with("explain") => Some("the plan is shown, and names our operators"),
+        _ if is_explain(sql) => Some("the plan is shown, and names our operators"),
         _ if !is_ordered && sorted(expected) == sorted(actual) => {
             Some("the same rows in another order, without ORDER BY")
         }
-        _ => OPEN_ANSWERS.iter().find(|(part, _)| sql.contains(part)).map(|(_, reason)| *reason),
+        _ => None,
     }
 }
 
@@ -159,6 +158,7 @@ fn run_files(is_wanted: impl Fn(&str) -> bool) {
                 explained,
             ];
             labels.into_iter().flatten().for_each(|label| *counts.entry(label).or_default() += 1);
+            explained.filter(|_| !is_explain(&ours.sql)).iter().for_each(|reason| println!("{}: {reason}", ours.place));
             if let (None, Some(failure), None) = (&stock.failure, &ours.failure, explained) {
                 faults.push(format!("{}: {}", ours.place, failure.display(false)));
             }
