@@ -126,6 +126,10 @@ pub(crate) fn admit_all(plans: &[Plan]) -> Result<()> {
     })
 }
 
+pub(crate) fn count_ours(plan: &Plan) -> usize {
+    usize::from(plan.is::<PagestoreExec>()) + plan.children().into_iter().map(count_ours).sum::<usize>()
+}
+
 fn for_each_of_ours(plans: &[Plan], visit: &mut dyn FnMut(&PagestoreExec) -> Result<()>) -> Result<()> {
     let mut plans: Vec<&Plan> = plans.iter().collect();
     while let Some(plan) = plans.pop() {

@@ -4,6 +4,7 @@
 //! operators keep no input order and no partitioning, so what is relied on must be provided again.
 
 use datafusion::physical_expr::AcrossPartitions;
+use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::InterleaveExec;
@@ -30,13 +31,17 @@ impl Reliance {
         let (orders, distributions) = (plan.required_input_ordering(), plan.input_distribution_requirements());
         // A limit takes the first rows, without saying that it needs an order.
         let passes_order = self.on_order || plan.fetch().is_some() || plan.name().contains("Limit");
+        // A call such as `last_value(x order by x)` stops comparing if its input is in order, and does not say so either.
+        let has_ordered_call = plan
+            .downcast_ref::<AggregateExec>()
+            .is_some_and(|aggregate| aggregate.aggr_expr().iter().any(|call| !call.order_bys().is_empty()));
         let shuffles = plan.is::<RepartitionExec>() || plan.is::<CoalescePartitionsExec>();
         let passes_partitioning = self.on_partitioning && is_by_key(plan) && !shuffles || plan.is::<InterleaveExec>();
         let is_indifferent = |distribution: &Distribution| {
             matches!(distribution, Distribution::UnspecifiedDistribution | Distribution::SinglePartition)
         };
         let of_child = |(at, keeps_order): (usize, bool)| Self {
-            on_order: orders[at].is_some() || keeps_order && passes_order,
+            on_order: orders[at].is_some() || has_ordered_call || keeps_order && passes_order,
             on_partitioning: passes_partitioning || !distributions.child_distribution(at).is_none_or(is_indifferent),
         };
         plan.maintains_input_order().into_iter().enumerate().map(of_child).collect()

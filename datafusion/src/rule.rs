@@ -13,12 +13,18 @@ use datafusion::physical_plan::execution_plan::{
 };
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs, StatisticsContext};
 use pagestore_rows::BufferManager;
 
-use crate::exec::{PagestoreExec, Plan, admit_all};
+use crate::exec::{PagestoreExec, Plan, admit_all, count_ours};
 use crate::operators::{self, Replacement};
 use crate::promises::{Reliance, has_constants_by_partition, is_by_key};
+
+/// About the least that one of our operators takes from the budget, however few its rows.
+const TYPICAL_MINIMUM: usize = 6 << 20;
+
+/// DataFusion's operators hold this many rows in less than that.
+const FEW_ROWS: usize = 10_000;
 
 type Predicate = Arc<dyn Fn(&dyn ExecutionPlan) -> bool + Send + Sync>;
 
@@ -32,12 +38,13 @@ pub struct PagestoreRule {
     pages: BufferManager,
     is_boundary: Predicate,
     admits: bool,
+    leaves_small: bool,
 }
 
 impl PagestoreRule {
     /// A rule whose operators keep their rows on `pages`.
     pub fn new(pages: &BufferManager) -> Self {
-        Self { pages: pages.clone(), is_boundary: Arc::new(|_| false), admits: false }
+        Self { pages: pages.clone(), is_boundary: Arc::new(|_| false), admits: false, leaves_small: false }
     }
 
     /// Leaves alone each node for which `is_boundary` holds, and all below it. In a distributed plan, those are the
@@ -68,6 +75,9 @@ impl PagestoreRule {
     /// Our operator for `plan`, and whatever provides what is relied on. Nothing if that cannot be done.
     fn replace(&self, plan: &Plan, reliance: Reliance, config: &ConfigOptions) -> Result<Option<Plan>> {
         let Some(replacement) = operators::replacement(plan) else { return Ok(None) };
+        if self.leaves_small && replacement.inputs.iter().all(has_few_rows) {
+            return Ok(None);
+        }
         let order = plan.output_ordering().filter(|_| reliance.on_order && replacement.operator.order.is_none());
         let hash = match plan.output_partitioning() {
             _ if !reliance.on_partitioning || !is_by_key(plan) => None,
@@ -126,10 +136,19 @@ impl PagestoreRule {
     }
 }
 
+fn has_few_rows(plan: &Plan) -> bool {
+    let statistics = StatisticsContext::new().compute(&**plan, &StatisticsArgs::new());
+    statistics.is_ok_and(|statistics| statistics.num_rows.get_value().is_some_and(|&rows| rows <= FEW_ROWS))
+}
+
 impl PhysicalOptimizerRule for PagestoreRule {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let reliance = Reliance::of_caller(&plan);
-        let plan = SanityCheckPlan::new().optimize(self.swap(plan, reliance, config)?, config)?;
+        let mut swapped = self.swap(plan.clone(), reliance, config)?;
+        if count_ours(&swapped) * TYPICAL_MINIMUM > self.pages.budget() {
+            swapped = Self { leaves_small: true, ..self.clone() }.swap(plan, reliance, config)?;
+        }
+        let plan = SanityCheckPlan::new().optimize(swapped, config)?;
         if self.admits {
             admit_all(std::slice::from_ref(&plan))?;
         }

@@ -38,7 +38,8 @@ pub(crate) struct Remote {
     unfinished: Mutex<usize>,
     finished: Condvar,
     deletions: Semaphore,
-    /// The rest is left to the bucket's lifecycle rule, rather than wait for each to fail.
+    /// Until an upload succeeds again, dead objects are left to the bucket's lifecycle rule, rather than wait for each
+    /// deletion to fail.
     has_failed_to_delete: AtomicBool,
 }
 
@@ -70,9 +71,11 @@ impl Remote {
         then: impl FnOnce(Result<(), String>) + Send + 'static,
     ) {
         self.requests.lock().puts += 1;
-        let (client, path) = (self.client.clone(), self.path(number));
+        let remote = self.clone();
         self.in_background(async move {
-            then(client.put(&path, bytes.into()).await.map(drop).map_err(|error| error.to_string()))
+            let outcome = remote.client.put(&remote.path(number), bytes.into()).await;
+            remote.has_failed_to_delete.fetch_and(outcome.is_err(), Relaxed);
+            then(outcome.map(drop).map_err(|error| error.to_string()));
         });
     }
 

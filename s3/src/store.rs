@@ -1,8 +1,9 @@
 //! Gathers pages into objects.
 //!
 //! An object is filling, then uploading, then stored. Until it is stored its pages are read from memory, and if the
-//! upload fails they stay there. A slot is an object's place in the table and a page's place in the object.
+//! upload fails they stay there, and writes fail until they are freed. A slot is an object's place in the table and a page's place in the object.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -42,7 +43,9 @@ struct Table {
     filling: Option<usize>,
     uploads: usize,
     next_number: u64,
-    failure: Option<String>,
+    /// Why each object that is stranded in memory could not be uploaded, by its place.
+    failures: BTreeMap<usize, String>,
+    is_closed: bool,
 }
 
 #[derive(Default)]
@@ -84,7 +87,7 @@ impl S3Store {
 
     /// Deletes all objects now, as dropping the store does, for a process that is about to exit. Reads and writes then fail.
     pub fn close(&self) {
-        self.shared.table.lock().failure.get_or_insert_with(|| "the store was closed".into());
+        self.shared.table.lock().is_closed = true;
         self.shared.remote.wait_until_idle();
         for object in &mut self.shared.table.lock().objects {
             if let Body::Uploading(number, _) | Body::Stored(number) = std::mem::take(&mut object.body) {
@@ -123,7 +126,7 @@ impl Shared {
             table.uploads -= 1;
             match outcome {
                 Ok(()) => table.objects[at].body = Body::Stored(number),
-                Err(failure) => table.failure = Some(failure),
+                Err(failure) => drop(table.failures.insert(at, failure)),
             }
             shared.delete_if_dead(table, at);
             shared.upload_ended.notify_all();
@@ -133,7 +136,9 @@ impl Shared {
     fn delete_if_dead(&self, table: &mut Table, at: usize) {
         match &mut table.objects[at] {
             Object { live_pages: 0, body: Body::Filling(bytes) } => bytes.clear(),
-            Object { live_pages: 0, body: Body::Stored(number) } => {
+            Object { live_pages: 0, body: Body::Uploading(..) } if table.failures.remove(&at).is_none() => {}
+            // An upload that failed may have arrived all the same.
+            Object { live_pages: 0, body: Body::Stored(number) | Body::Uploading(number, _) } => {
                 self.remote.delete(*number);
                 table.objects[at].body = Body::Unused;
                 table.unused.push(at);
@@ -145,7 +150,8 @@ impl Shared {
 
 impl Table {
     fn check(&self) -> io::Result<()> {
-        self.failure.clone().map_or(Ok(()), |failure| Err(io::Error::other(failure)))
+        let failure = self.failures.values().next().map(String::as_str);
+        failure.or(self.is_closed.then_some("the store was closed")).map_or(Ok(()), |why| Err(io::Error::other(why)))
     }
 
     fn start_object(&mut self, pages: usize) -> io::Result<usize> {

@@ -104,6 +104,16 @@ fn a_brief_failure_is_retried_and_a_lasting_one_loses_nothing() {
     let held = write(&store, &[3]).unwrap();
     assert!(store.flush().is_err() && write(&store, &[4]).is_err() && read(&store, stored, 1).is_err());
     assert_eq!(read(&store, held, 1).unwrap(), [3]);
+
+    // The job that failed frees its pages, and the next job finds a store that works.
+    store.free(held);
+    store.flush().unwrap();
+    server.fail_next(0);
+    let later = write(&store, &[5]).unwrap();
+    store.flush().unwrap();
+    assert_eq!(read(&store, later, 1).unwrap(), [5]);
+    drop(store);
+    assert_eq!(objects(&server, "faults"), 0);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use datafusion::arrow::compute::{not, nullif, prep_null_mask_filter};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
@@ -119,16 +119,27 @@ impl Projection {
 
 impl Computed {
     fn of(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let mut array = conform(evaluate(&self.expression, batch)?, &self.data_type)?;
-        if let Some(condition) = &self.condition {
-            let holds = conform(evaluate(condition, batch)?, &DataType::Boolean)?;
-            let holds = holds.as_boolean();
-            array = nullif(
-                &array,
-                &not(&if holds.nulls().is_some() { prep_null_mask_filter(holds) } else { holds.clone() })?,
-            )?;
-        }
-        Ok(floats::encode(array, self.purpose))
+        let array = match &self.condition {
+            Some(condition) => self.only_where(condition, batch)?,
+            None => evaluate(&self.expression, batch)?,
+        };
+        Ok(floats::encode(conform(array, &self.data_type)?, self.purpose))
+    }
+
+    /// The other rows are not evaluated: the condition may be what keeps a division from failing.
+    fn only_where(&self, condition: &Expression, batch: &RecordBatch) -> Result<ArrayRef> {
+        let holds = conform(evaluate(condition, batch)?, &DataType::Boolean)?;
+        let holds = holds.as_boolean();
+        let holds = if holds.nulls().is_some() { prep_null_mask_filter(holds) } else { holds.clone() };
+        let array = if self.expression.is::<Column>() {
+            evaluate(&self.expression, batch)?
+        } else if holds.true_count() == 0 {
+            return Ok(new_null_array(&self.data_type, batch.num_rows()));
+        } else {
+            let selected = self.expression.evaluate_selection(batch, &holds);
+            selected.and_then(|value| value.into_array(batch.num_rows())).map_err(from_datafusion)?
+        };
+        Ok(nullif(&array, &not(&holds)?)?)
     }
 }
 

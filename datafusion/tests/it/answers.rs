@@ -92,6 +92,7 @@ fn floats_compare_and_sums_overflow_as_in_datafusion() {
         "select g, sum(big), sum(cast(big - 1 as bigint unsigned)), sum(price), avg(price), sum(wide), avg(k) from a group by g",
         "select k, min(s), max(price), min(g), avg(price), count(f), bool_or(big % 2 = 0) from a group by k",
         "select g, count(*) filter (where f > 0), sum(k) filter (where price < 0), round(stddev(k), 6) from a group by g",
+        "select sum(9 / (k % 3)) filter (where k % 3 <> 0), count(1 / (k - k)) filter (where k < 0) from a",
         "select count(*), sum(k), avg(price), min(s) from a where id + k < 0",
         "select g, count(distinct k) from a group by g order by g",
     ];
@@ -125,6 +126,7 @@ fn order_and_partitioning_that_are_relied_on_survive_a_spill() {
     let queries = [
         // DataFusion needs no sort here: its join keeps the order of the side that it probes with.
         "select o.id, a.s from (select * from a where id > 0) a join ordered o on a.id = o.id order by o.id",
+        "select last_value(o.id order by o.id), max(a.s) from (select * from a where id > 0) a join ordered o using (id)",
         "select s, count(*) over (partition by s) from (select a.s, b.s as t from a join b on a.s = b.s)",
         "select k, row_number() over (partition by k order by s, id), id from a",
         "select s, median(n) from (select s, k, count(*) as n from a group by s, k) group by s",
@@ -134,6 +136,14 @@ fn order_and_partitioning_that_are_relied_on_survive_a_spill() {
         let (plans, spilled) = compare(&queries, 150_000, 24, partitions);
         assert!(spilled > 0 && plans.iter().all(|plan| plan.contains("Pagestore")), "{plans:#?}");
     }
+}
+
+#[test]
+fn many_small_groupings_stay_with_datafusion_if_their_minimums_would_not_fit() {
+    let branches = Vec::from_iter((2..32).map(|divisor| format!("select k % {divisor}, count(*) from a group by 1")));
+    let union = branches.join(" union all ");
+    assert!(!compare(&[&union], 300, 64, 2).0[0].contains("Pagestore"));
+    assert_all_ours(&compare(&[&union], 300, 512, 2).0);
 }
 
 #[test]
