@@ -51,7 +51,7 @@ use crate::states::{Binder, Finisher, Fixed, states_of};
 /// let pages = BufferManager::builder().memory(16 << 20).build()?;
 /// let input = record_batch!(("flags", UInt32, [1, 4, 5, 8]))?;
 /// let job = Aggregate::all().compute([Function::custom("bit_or", BitOr, ["flags"])]);
-/// let result = job.run(&pages, Batches::from_batches(input.schema(), [input]))?.next().unwrap()?;
+/// let result = job.run(&pages, Batches::from_batch(input))?.concat()?;
 /// assert_eq!(result["bit_or(flags)"].as_primitive::<UInt32Type>().value(0), 13);
 /// # Ok::<(), Error>(())
 /// ```

@@ -7,7 +7,7 @@ use pagestore_rows::internal::Hasher;
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
 use pagestore_rows::{Batches, BufferManager, Result};
 
-use crate::job::GroupingJob;
+use crate::job::AggregateJob;
 use crate::plan::Plan;
 use crate::{Function, holistic};
 
@@ -58,7 +58,7 @@ impl From<String> for GroupKey {
 /// What happens to input rows before they are partitioned. It never changes the answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Strategy {
+pub enum AggregateStrategy {
     /// Each thread combines rows in a table of its own for as long as that reduces them.
     #[default]
     Adaptive,
@@ -76,7 +76,7 @@ pub enum Strategy {
 pub struct Aggregate {
     pub(crate) keys: Vec<GroupKey>,
     pub(crate) functions: Vec<Function>,
-    pub(crate) strategy: Strategy,
+    pub(crate) strategy: AggregateStrategy,
     pub(crate) victims: Arc<dyn VictimPolicy>,
     pub(crate) hasher: Hasher,
 }
@@ -88,7 +88,7 @@ impl Aggregate {
         Self {
             keys,
             functions: Vec::new(),
-            strategy: Strategy::default(),
+            strategy: AggregateStrategy::default(),
             victims: Arc::new(MostSpilled),
             hasher: Hasher::default(),
         }
@@ -105,26 +105,14 @@ impl Aggregate {
         self
     }
 
-    /// Forces a strategy, for experiments.
-    pub fn strategy(self, strategy: Strategy) -> Self {
+    /// Chooses what happens to rows before they are partitioned.
+    pub fn strategy(self, strategy: AggregateStrategy) -> Self {
         Self { strategy, ..self }
     }
 
     /// Chooses which partitions are given up when memory is short. The default is [`MostSpilled`].
-    pub fn victims(self, policy: Arc<dyn VictimPolicy>) -> Self {
+    pub fn victim_policy(self, policy: Arc<dyn VictimPolicy>) -> Self {
         Self { victims: policy, ..self }
-    }
-
-    /// Unstable: lets tests choose a hash that collides.
-    #[doc(hidden)]
-    pub fn hasher(self, hasher: Hasher) -> Self {
-        Self { hasher, ..self }
-    }
-
-    /// The names of the columns that it reads. One may come more than once.
-    pub fn input_columns(&self) -> impl Iterator<Item = &str> {
-        let keys = self.keys.iter().map(|key| &key.column);
-        keys.chain(self.functions.iter().flat_map(|function| &function.inputs)).map(String::as_str)
     }
 
     /// The schema that [`run`](Self::run) gives for an input with this schema.
@@ -144,6 +132,6 @@ impl Aggregate {
         if self.functions.iter().any(Function::is_holistic) {
             return holistic::run(self, pages, input);
         }
-        Ok(Batches::new(GroupingJob::new(pages, Plan::new(self, &input.schema())?, input)?))
+        Ok(Batches::new(AggregateJob::new(pages, Plan::new(self, &input.schema())?, input)?))
     }
 }

@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use pagestore_rows::arrow::array::{RecordBatch, UInt32Array};
 use pagestore_rows::arrow::compute::take_arrays;
-use pagestore_rows::internal::{Allowance, Partitioner, Partitions, RowList, Stage, assign_partitions};
+use pagestore_rows::internal::{Allowance, Partitioner, Partitions, RowAppender, RowList, Stage};
 use pagestore_rows::{BufferManager, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
-use crate::Strategy;
+use crate::AggregateStrategy;
 use crate::codes::Codes;
 use crate::dictionary::CodeCache;
 use crate::grouper::{Grouper, SMALL_TABLE_BYTES, Task};
@@ -18,13 +18,16 @@ use crate::table::Table;
 /// A partition of this size is grouped within the second-level cache.
 pub(crate) const PARTITION_BYTES: usize = 768 << 10;
 
-const MOST_PARTITIONS: usize = 1024;
+const MOST_FAN_OUT: usize = 1024;
 
 /// Beyond this, a table's misses in the cache and the TLB cost more than partitioning in memory.
 const CACHED_TABLE_BYTES: usize = 12 << 20;
 
 /// Beyond this, they also cost more than spilling.
 pub(crate) const MOST_TABLE_BYTES: usize = 48 << 20;
+
+/// The share of the spare budget for tables and open pages. The rest keeps full pages in memory.
+const COLLECTING_PERCENT: usize = 60;
 
 /// So few groups of one worker are not worth partitioning.
 const FEW_GROUPS: usize = 4096;
@@ -71,12 +74,8 @@ impl<'a> Collector<'a> {
     pub(crate) fn finish(self) -> Result<Vec<RowList>> {
         let Shared { plan, partitions, undivided, .. } = self.shared;
         let Some(partitions) = partitions.into_inner() else { return Ok(vec![undivided.into_inner()]) };
-        let (mut partitioner, mut hashes, mut destinations) = (partitions.partitioner(), Vec::new(), Vec::new());
-        undivided.into_inner().drain(|rows| {
-            plan.hasher.hash(rows, &mut hashes);
-            partitioner
-                .scatter(rows, assign_partitions(hashes.iter().copied(), partitions.fan_out(), &mut destinations))
-        })?;
+        let mut partitioner = partitions.partitioner();
+        undivided.into_inner().drain(|rows| partitioner.scatter_by_hash(rows, plan.hasher))?;
         partitions.collect(partitioner);
         Ok(partitions.into_lists())
     }
@@ -86,13 +85,13 @@ impl Sink for Collector<'_> {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
         let shared @ &Shared { pages, plan, .. } = &self.shared;
         pages.begin_phase("aggregate: collect");
-        let wanted = Partitioner::pinned_bytes(&plan.layout, MOST_PARTITIONS) + MOST_TABLE_BYTES;
+        let wanted = Partitioner::pinned_bytes(&plan.layout, MOST_FAN_OUT) + MOST_TABLE_BYTES;
         let row_bytes = (plan.layout.row_bytes() + 16 * plan.layout.texts()) as u64;
-        let would_fit = plan.strategy == Strategy::Adaptive
+        let would_fit = plan.strategy == AggregateStrategy::Adaptive
             && self.row_count_hint.is_some_and(|rows| rows.saturating_mul(row_bytes) < pages.spare() as u64 / 2);
-        let shares = self.allowance.divide(most, wanted, 60)?;
+        let shares = self.allowance.divide(most, wanted, COLLECTING_PERCENT)?;
         let for_partitions = (shares.bytes_each / 5 * 3).min(shares.bytes_each - SMALL_TABLE_BYTES);
-        let most_partitions = Partitioner::most_partitions(&plan.layout, for_partitions).min(MOST_PARTITIONS);
+        let most_partitions = Partitioner::most_partitions(&plan.layout, for_partitions).min(MOST_FAN_OUT);
         let overflow = move |bytes: Option<usize>| {
             let wanted = bytes.map_or(256, |bytes| bytes.saturating_mul(shares.workers) / PARTITION_BYTES);
             let fan_out = wanted.max(4 * shares.workers).min(most_partitions);
@@ -126,7 +125,7 @@ impl Sink for Collector<'_> {
 impl Writer for GroupWriter<'_> {
     fn write(&mut self, batch: RecordBatch, _: &Turn<'_>) -> Result<()> {
         let (plan, mut len) = (self.shared.plan, batch.num_rows());
-        let mut fields = plan.lift(&batch)?;
+        let mut fields = plan.fields_of(&batch)?;
         let (keys, states) = fields.split_at(plan.keys.len());
         if self.grouper.table().is_some() && self.codes.assign(keys, len, MOST_CODES) {
             if self.codes.count * ROWS_PER_CODE <= len {
@@ -152,9 +151,9 @@ impl Writer for GroupWriter<'_> {
             partitions.collect(partitioner);
             return Ok(());
         }
-        let mut appender = Partitioner::new(vec![self.shared.undivided.lock().sibling()]);
+        let mut appender = RowAppender::new(self.shared.undivided.lock().sibling());
         appender.append(table.groups())?;
-        self.shared.undivided.lock().append(appender.take(0));
+        self.shared.undivided.lock().append(appender.take());
         Ok(())
     }
 }

@@ -145,11 +145,6 @@ impl Function {
         &self.name
     }
 
-    /// Whether its result may be another in every run.
-    pub fn is_arbitrary(&self) -> bool {
-        matches!(self.kind, Kind::Extreme(Extreme::Any))
-    }
-
     /// Whether it needs all of a group's values, rather than a state of fixed size.
     pub(crate) fn is_holistic(&self) -> bool {
         self.is_distinct || matches!(self.kind, Kind::Median)

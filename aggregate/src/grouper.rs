@@ -11,10 +11,10 @@
 //!                       partitions <-----------------------------------------------+
 //! ```
 
-use pagestore_rows::internal::{Hasher, Partitioner, Rows, assign_partitions};
+use pagestore_rows::internal::{Hasher, Partitioner, Rows};
 use pagestore_rows::{BufferManager, Result};
 
-use crate::Strategy;
+use crate::AggregateStrategy;
 use crate::plan::Plan;
 use crate::table::Table;
 
@@ -25,7 +25,7 @@ pub(crate) const SMALL_TABLE_BYTES: usize = 768 << 10;
 const RECENT_ROWS: usize = 8192;
 
 /// After a table has failed to reduce its rows, so many times as many pass by it.
-const PATIENCE: usize = 32;
+const BACKOFF: usize = 32;
 
 /// Makes the partitioner when it is first needed, for about so many bytes of rows.
 pub(crate) type Overflow<'a> = Box<dyn Fn(Option<usize>) -> Partitioner + Send + 'a>;
@@ -33,7 +33,7 @@ pub(crate) type Overflow<'a> = Box<dyn Fn(Option<usize>) -> Partitioner + Send +
 /// What is known about a grouper's input before it starts.
 pub(crate) struct Task<'a> {
     pub(crate) hasher: Hasher,
-    pub(crate) strategy: Strategy,
+    pub(crate) strategy: AggregateStrategy,
     pub(crate) rows: Option<usize>,
     pub(crate) expected_groups: usize,
     pub(crate) most_table_bytes: usize,
@@ -55,17 +55,16 @@ pub(crate) struct Grouper<'a, 'task> {
     recent_hits: usize,
 }
 
+/// Makes its partitioner when the first rows leave the table.
 #[derive(Default)]
 struct Scatterer {
     partitioner: Option<Partitioner>,
-    hashes: Vec<u64>,
-    partitions: Vec<u16>,
 }
 
 impl<'a, 'task> Grouper<'a, 'task> {
     pub(crate) fn new(pages: &'a BufferManager, plan: &'a Plan, mut table: Table<'a>, task: Task<'task>) -> Self {
         table.reset(task.hasher, task.expected_groups);
-        let rows_to_pass = if task.strategy == Strategy::PartitionFirst { usize::MAX } else { 0 };
+        let rows_to_pass = if task.strategy == AggregateStrategy::PartitionFirst { usize::MAX } else { 0 };
         let scatterer = Scatterer::default();
         Self { pages, plan, task, table, generation: 0, scatterer, rows_to_pass, recent_rows: 0, recent_hits: 0 }
     }
@@ -82,7 +81,7 @@ impl<'a, 'task> Grouper<'a, 'task> {
     /// Takes `rows`. Returns the number of each row's group, if they all went into the table at once.
     pub(crate) fn push(&mut self, rows: Rows<'_>) -> Result<Option<&[u32]>> {
         if self.rows_to_pass == 0 {
-            let bytes = size_of_val(rows.words()) + rows.heap_bytes();
+            let bytes = rows.total_bytes();
             if rows.len() > 1 && self.table.is_small_for(rows.len(), bytes) {
                 return rows
                     .chunks(rows.len().div_ceil(2))
@@ -161,8 +160,8 @@ impl<'a, 'task> Grouper<'a, 'task> {
         if wanted <= most && most >= 2 * size && will_recur {
             return self.grow((2 * wanted).max(4 * size).min(most), all_groups);
         }
-        if self.task.strategy == Strategy::Adaptive && hit_rate < 0.5 && groups >= 64 {
-            self.rows_to_pass = PATIENCE * groups;
+        if self.task.strategy == AggregateStrategy::Adaptive && hit_rate < 0.5 && groups >= 64 {
+            self.rows_to_pass = BACKOFF * groups;
         }
         self.flush()
     }
@@ -181,8 +180,6 @@ impl Scatterer {
             let row_bytes = rows.layout().row_bytes() + rows.heap_bytes() / rows.len().max(1);
             (task.overflow)(coming_rows.map(|coming| coming.saturating_mul(row_bytes)))
         });
-        task.hasher.hash(rows, &mut self.hashes);
-        partitioner
-            .scatter(rows, assign_partitions(self.hashes.iter().copied(), partitioner.fan_out(), &mut self.partitions))
+        partitioner.scatter_by_hash(rows, task.hasher)
     }
 }

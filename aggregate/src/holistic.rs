@@ -28,7 +28,7 @@ use crate::plan::Plan;
 use crate::states::expect_number;
 use crate::{Aggregate, Function, GroupKey};
 
-// The columns in between have names of their own, which no user's name can clash with.
+// The columns in between have names of their own. A user's columns get a suffix, so that none can clash.
 const TAG: &str = "tag";
 const WEIGHT: &str = "weight";
 

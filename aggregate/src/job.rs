@@ -1,10 +1,12 @@
 //! One run of a grouping: collect the input, then group each partition and write it out.
 
 use pagestore_rows::arrow::datatypes::SchemaRef;
-use pagestore_rows::internal::{Allowance, BLOCK_BYTES, Hasher, Partitioner, Partitions, ReadAhead, RowList};
+use pagestore_rows::internal::{
+    Allowance, BLOCK_BYTES, FINISHING_PERCENT, Hasher, Partitioner, Partitions, ReadAhead, RowList,
+};
 use pagestore_rows::{Batches, BufferManager, Driver, Outlet, Result, Sink, Source};
 
-use crate::Strategy;
+use crate::AggregateStrategy;
 use crate::collect::{Collector, MOST_TABLE_BYTES, PARTITION_BYTES};
 use crate::grouper::{Grouper, SMALL_TABLE_BYTES, Task};
 use crate::plan::Plan;
@@ -13,22 +15,22 @@ use crate::table::Table;
 /// What reading a partition pins.
 const READING_BYTES: usize = 2 * BLOCK_BYTES;
 
-/// The worst phase reads a partition into a small table that overflows into seven more.
+/// The worst phase reads a partition into a small table that overflows into seven partitions.
 const LEAST_BYTES: usize = READING_BYTES + SMALL_TABLE_BYTES + 2 * BLOCK_BYTES;
 
-pub(crate) struct GroupingJob {
+pub(crate) struct AggregateJob {
     plan: Plan,
     input: Batches,
     allowance: Allowance,
 }
 
-impl GroupingJob {
+impl AggregateJob {
     pub(crate) fn new(pages: &BufferManager, plan: Plan, input: Batches) -> Result<Self> {
         Ok(Self { plan, input, allowance: Allowance::new(pages, LEAST_BYTES)? })
     }
 }
 
-impl Source for GroupingJob {
+impl Source for AggregateJob {
     fn schema(&self) -> SchemaRef {
         self.plan.output.clone()
     }
@@ -50,16 +52,16 @@ impl Source for GroupingJob {
         if partitions.is_empty() && plan.keys.is_empty() {
             plan.write_empty_group(&mut outlets[0])?;
         }
-        let shares = allowance.divide(outlets.len(), 2 * MOST_TABLE_BYTES, 70)?;
+        let shares = allowance.divide(outlets.len(), 2 * MOST_TABLE_BYTES, FINISHING_PERCENT)?;
         let bytes = shares.bytes_each - READING_BYTES;
-        let finisher =
-            |outlet| (outlet, Finisher { pages, plan: &plan, driver, bytes, table: None, groups_per_row: 1.0 });
+        let grouper =
+            |outlet| (outlet, PartitionGrouper { pages, plan: &plan, driver, bytes, table: None, groups_per_row: 1.0 });
         let partitions =
             ReadAhead::new(pages, partitions, |list: &mut RowList, bytes| list.prefetch(bytes).map(|()| list.bytes()));
         driver.share(
-            outlets.iter_mut().take(shares.workers).map(finisher),
+            outlets.iter_mut().take(shares.workers).map(grouper),
             partitions,
-            |(outlet, finisher), partition| finisher.finish(partition?, plan.hasher.next_level(), outlet),
+            |(outlet, grouper), partition| grouper.finish(partition?, plan.hasher.next_level(), outlet),
         )?;
         drop(allowance);
         driver.finish(outlets)
@@ -67,7 +69,7 @@ impl Source for GroupingJob {
 }
 
 /// One worker, which groups partition after partition in the same table.
-struct Finisher<'a> {
+struct PartitionGrouper<'a> {
     pages: &'a BufferManager,
     plan: &'a Plan,
     driver: &'a Driver,
@@ -77,7 +79,7 @@ struct Finisher<'a> {
     groups_per_row: f64,
 }
 
-impl Finisher<'_> {
+impl PartitionGrouper<'_> {
     fn finish(&mut self, partition: RowList, hasher: Hasher, outlet: &mut Outlet<'_>) -> Result<()> {
         let Self { pages, plan, driver, .. } = *self;
         let (rows, partition_bytes) = (partition.len(), partition.bytes());
@@ -102,7 +104,7 @@ impl Finisher<'_> {
             Partitions::new(pages, &plan.layout, fan_out).partitioner()
         };
         let expected_groups = ((rows as f64 * self.groups_per_row * 1.1) as usize + 4096).min(rows);
-        let strategy = Strategy::Adaptive;
+        let strategy = AggregateStrategy::Adaptive;
         let task = Task {
             hasher,
             strategy,

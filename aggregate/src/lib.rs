@@ -9,10 +9,10 @@
 //!
 //! let pages = BufferManager::builder().memory(64 << 20).build()?;
 //! let sales = record_batch!(("shop", Utf8, ["north", "north"]), ("units", Int32, [3, 4]))?;
-//! let input = Batches::from_batches(sales.schema(), [sales]);
+//! let input = Batches::from_batch(sales);
 //!
-//! let mut totals = Aggregate::by(["shop"]).compute([Function::sum("units").named("sold")]).run(&pages, input)?;
-//! assert_eq!(totals.next().unwrap()?["sold"].as_primitive::<Int64Type>().value(0), 7);
+//! let totals = Aggregate::by(["shop"]).compute([Function::sum("units").named("sold")]).run(&pages, input)?;
+//! assert_eq!(totals.concat()?["sold"].as_primitive::<Int64Type>().value(0), 7);
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
 //!
@@ -29,12 +29,14 @@ mod dictionary;
 mod function;
 mod grouper;
 mod holistic;
+#[doc(hidden)]
+pub mod internal;
 mod job;
 mod plan;
 mod states;
 mod table;
 
 pub use accumulator::Accumulator;
-pub use aggregate::{Aggregate, GroupKey, Strategy};
+pub use aggregate::{Aggregate, AggregateStrategy, GroupKey};
 pub use bytemuck;
 pub use function::Function;

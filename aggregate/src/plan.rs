@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
-use pagestore_rows::arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use pagestore_rows::arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use pagestore_rows::internal::{
     Hasher, Layout, Rows, Stage, batch_of, canonical_floats, find_column, substring, value_type,
 };
@@ -11,7 +11,7 @@ use pagestore_rows::victim::VictimPolicy;
 use pagestore_rows::{Error, Outlet, Result};
 
 use crate::states::{Binder, Finisher, State};
-use crate::{Aggregate, GroupKey, Strategy};
+use crate::{Aggregate, AggregateStrategy, GroupKey};
 
 pub(crate) struct Plan {
     pub(crate) keys: Vec<BoundKey>,
@@ -21,7 +21,7 @@ pub(crate) struct Plan {
     /// The states without the keys, for rows whose group is known.
     pub(crate) state_layout: Arc<Layout>,
     pub(crate) output: SchemaRef,
-    pub(crate) strategy: Strategy,
+    pub(crate) strategy: AggregateStrategy,
     pub(crate) victims: Arc<dyn VictimPolicy>,
     pub(crate) hasher: Hasher,
 }
@@ -67,7 +67,7 @@ impl Plan {
     }
 
     /// One array for each field of a group's row.
-    pub(crate) fn lift(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    pub(crate) fn fields_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
         let keys = self.keys.iter().map(|key| key.values(batch));
         keys.chain(self.states.iter().map(|state| state.lift(batch))).collect()
     }
@@ -92,9 +92,7 @@ impl BoundKey {
     fn new(key: &GroupKey, input: &Schema) -> Result<Self> {
         let column = find_column(input, &key.column)?;
         let field = input.field(column);
-        let is_string =
-            matches!(value_type(field.data_type()), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
-        if key.substring.is_some() && !is_string {
+        if key.substring.is_some() && !value_type(field.data_type()).is_string() {
             let (column, data_type) = (key.column.clone(), field.data_type().clone());
             return Err(Error::UnsupportedType { column, data_type, reason: "substr takes strings".into() });
         }

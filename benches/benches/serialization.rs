@@ -10,7 +10,7 @@ use criterion::{BatchSize, BenchmarkGroup, BenchmarkId, Criterion, Throughput, c
 use pagestore::{BufferManager, PageReader};
 use pagestore_benches::generator::{Key, KeyType, Shape, Table, rows_of};
 use pagestore_rows::arrow::row::{RowConverter, SortField};
-use pagestore_rows::internal::{Layout, Partitioner, RowList, Stage};
+use pagestore_rows::internal::{Layout, RowAppender, RowList, Stage};
 
 /// About what a row takes in most of the formats.
 const ROW_BYTES: usize = 32;
@@ -125,11 +125,11 @@ fn as_our_rows(contest: &mut Contest<'_, '_>, table: &Table, pages: &BufferManag
     // With chunks of one row, the types are looked at again for every value.
     let write = |chunk_rows| {
         let (mut stage, mut appender) =
-            (Stage::new(&layout).limit_chunks(chunk_rows), Partitioner::new(vec![RowList::new(pages, &layout)]));
+            (Stage::new(&layout).limit_chunks(chunk_rows), RowAppender::new(RowList::new(pages, &layout)));
         table.0.iter().for_each(|batch| {
             stage.for_each_chunk(batch.columns(), batch.num_rows(), |rows, _| appender.append(rows)).unwrap()
         });
-        appender.take(0)
+        appender.take()
     };
     let [address, revenue] = [0, 1].map(|column| layout.columns()[column]);
     contest.enter(

@@ -30,7 +30,9 @@ WORKLOADS = [
     Workload(
         "sort-number", "sort --by l_partkey", "select * from t order by l_partkey", "{sort} -t, -s -k2,2n", "l_partkey"
     ),
-    Workload("sort-text", "sort --by l_comment", "select * from t order by l_comment", "{sort} -t, -s -k16", "l_comment"),
+    Workload(
+        "sort-text", "sort --by l_comment", "select * from t order by l_comment", "{sort} -t, -s -k16", "l_comment"
+    ),
     Workload(
         "group-few",
         "aggregate --by l_partkey --agg 'count(*) as n'",
@@ -65,7 +67,14 @@ class Job:
 
     def duckdb(self, scratch: str) -> list[str]:
         limits = [str(self.mib), str(self.threads), scratch, f"{scratch}/out.csv"]
-        return [sys.executable, str(Path(__file__).with_name("peer.py")), "duckdb", *limits, self.workload.sql, f"t={self.file}"]
+        return [
+            sys.executable,
+            str(Path(__file__).with_name("peer.py")),
+            "duckdb",
+            *limits,
+            self.workload.sql,
+            f"t={self.file}",
+        ]
 
 
 def lineitem(folder: Path, scale: float) -> Path:

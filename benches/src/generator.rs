@@ -125,7 +125,7 @@ impl Table {
     /// The batches, as an operator takes them.
     pub fn stream(&self) -> Batches {
         let rows: usize = self.0.iter().map(RecordBatch::num_rows).sum();
-        Batches::from_batches(self.0[0].schema(), self.0.clone()).expecting_rows(rows as u64)
+        Batches::from_batches(self.0[0].schema(), self.0.clone()).with_row_count_hint(rows as u64)
     }
 
     /// Each row's key and number.

@@ -9,14 +9,13 @@ mod timing;
 
 pub use settings::Settings;
 
-/// The code in the manual, compiled and run by `cargo test`.
+/// The code in the notes, compiled and run by `cargo test`.
 #[cfg(doctest)]
 mod manual {
     macro_rules! pages {
         ($($name:ident: $path:literal,)*) => { $(#[doc = include_str!(concat!("../../", $path))] mod $name {})* };
     }
     pages! {
-        readme: "README.md",
         bottlenecks: "docs/notes/01-bottlenecks.md",
         budgets: "docs/notes/02-pages.md",
         copying: "docs/notes/03-copying.md",

@@ -1,7 +1,7 @@
 //! Prints what the demo finds.
 
 use bytesize::ByteSize;
-use pagestore_lab::demo::Demo;
+use pagestore_lab::internal::Demo;
 
 use crate::failure::Failure;
 use crate::preview::print;

@@ -1,11 +1,11 @@
 //! How a failure is worded for the command line, and which exit status it gets.
 
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use pagestore_files::Unforeseen;
+use pagestore_files::internal::is_closed_pipe;
 use pagestore_rows::pagestore::Error as MemoryError;
 use pagestore_rows::{Error, Result};
 
@@ -60,11 +60,7 @@ impl From<MemoryError> for Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Job(match error {
-            Error::Write { source, .. }
-                if source.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
-            {
-                return Self::ClosedPipe;
-            }
+            _ if is_closed_pipe(&error) => return Self::ClosedPipe,
             Error::Read { ref source, .. } if source.is::<Unforeseen>() => return Self::Unforeseen(error.to_string()),
             Error::Memory(MemoryError::BudgetTooSmall { budget, needed, .. }) => too_small(budget, needed),
             Error::Memory(MemoryError::SpillLimit { limit, .. }) => {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use pagestore_files::internal::{JobInput, s3_url};
 use pagestore_files::{Location, OpenInput, Output};
 use pagestore_rows::arrow::datatypes::Schema;
 use pagestore_rows::victim::VictimPolicy;
@@ -56,8 +57,8 @@ impl<'a> Inputs<'a> {
         let (reading, mut opened) = (&self.common.reading, Vec::new());
         let format = self.output.map_or(Ok(pagestore_files::Format::Csv), Output::chosen_format)?;
         for locations in sides {
-            let input =
-                self.common.spill_dir.iter().fold(reading.input(locations), |input, dir| input.temporary_dir(dir));
+            let local_dir = self.common.spill_dir.iter().filter(|dir| s3_url(dir).is_none());
+            let input = local_dir.fold(reading.input(locations), |input, dir| input.temporary_dir(dir));
             let input =
                 if reading.full_scan { input.scan(self.pages, &self.common.driver())? } else { input.open()? };
             self.descriptions.borrow_mut().extend(input.description());

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use pagestore_files::OpenOutput;
-use pagestore_files::internal::Target;
+use pagestore_files::internal::{Target, budget_or_default, stats_json};
 use pagestore_rows::pagestore::Error as MemoryError;
 use pagestore_rows::{Batches, BufferManager, Discard, Error, Result, victim};
 
@@ -48,7 +48,7 @@ pub fn run(operation: &dyn Operation) -> Result<(), Failure> {
 }
 
 fn attempt(operation: &dyn Operation, common: &Common, counts: &Arc<Counts>, start: Instant) -> Result<(), Failure> {
-    let budget = common.memory.map_or_else(default_budget, |size| size.0 as usize);
+    let budget = budget_or_default(common.memory);
     let prepared = manager_with(common, budget).and_then(|pages| {
         let _scanning = common.reading.full_scan.then(|| Progress::start(common, &pages, counts));
         Ok((prepare(operation, common, &pages, counts)?, pages))
@@ -84,22 +84,10 @@ fn attempt(operation: &dyn Operation, common: &Common, counts: &Arc<Counts>, sta
         tell(&counts.summary(&pages.stats(), start.elapsed()));
     }
 
-    let (Some(file), stats) = (stats_file, pages.stats()) else { return Ok(()) };
-    let report = serde_json::json!({
-        "rows_in": counts.rows_in.load(Relaxed),
-        "rows_out": counts.rows_out.load(Relaxed),
-        "seconds": start.elapsed().as_secs_f64(),
-        "threads": driver.threads(),
-        "budget_bytes": stats.budget_bytes,
-        "peak_bytes": stats.peak_bytes,
-        "peak_pool_bytes": stats.peak_pool_bytes,
-        "spill_bytes_written": stats.spill_bytes_written,
-        "spill_bytes_read": stats.spill_bytes_read,
-        "page_writes": stats.page_writes,
-        "page_reads": stats.page_reads,
-        "pointers_swizzled": stats.pointers_swizzled,
-        "pointers_unswizzled": stats.pointers_unswizzled,
-    });
+    let (Some(file), mut report) = (stats_file, stats_json(&pages.stats(), &driver)) else { return Ok(()) };
+    report["rows_in"] = counts.rows_in.load(Relaxed).into();
+    report["rows_out"] = counts.rows_out.load(Relaxed).into();
+    report["seconds"] = start.elapsed().as_secs_f64().into();
     Ok(file.commit_with(format!("{report:#}\n").as_bytes())?)
 }
 
@@ -152,11 +140,4 @@ pub fn least_budget(operation: &dyn Operation, common: &Common, mut needed: usiz
             Err(Refusal::Other(failure)) => return Err(failure),
         }
     }
-}
-
-pub fn default_budget() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    (system.available_memory().min(limit) / 10 * 7) as usize
 }

@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use pagestore_files::Input;
-use pagestore_files::internal::Target;
+use pagestore_files::internal::{Target, budget_or_default};
 use pagestore_lab::export;
 use pagestore_lab::inspect::Inspection;
 use pagestore_lab::replay::{BELADY, replay};
@@ -66,7 +66,7 @@ fn sweep(args: &SweepArgs) -> Result<(), Failure> {
     let least = job::least_budget(operation, operation.common(), 0)?;
     let outcome = sweep.run(&args.out, |run| {
         let count = |input| run.counted(input);
-        let planned = operation.plan(&Inputs::new(run.pages(), operation.common(), run.victims(), &count))?;
+        let planned = operation.plan(&Inputs::new(run.pages(), operation.common(), run.victim_policy(), &count))?;
         Ok(planned.into_answer())
     });
     bar.finish_and_clear();
@@ -145,7 +145,7 @@ fn inspect(args: &InspectArgs) -> Result<(), Failure> {
         Some(by) => syntax::sort_keys(by, &schema).map_err(Failure::while_planning)?,
         None => schema.fields().iter().take(1).map(|field| SortKey::ascending(field.name())).collect(),
     };
-    let pages = BufferManager::builder().memory(job::default_budget()).build()?;
+    let pages = BufferManager::builder().memory(budget_or_default(None)).build()?;
     let first = input.read(&pages)?.driven_by(Driver::new(1)).next().transpose()?;
     let inspection =
         Inspection::new(&first.unwrap_or_else(|| RecordBatch::new_empty(schema)), &keys, args.rows.into())?;

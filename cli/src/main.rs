@@ -1,4 +1,4 @@
-//! The `pagestore` command: arguments and printing only.
+//! The `pagestore` command.
 
 mod args;
 mod commands;
@@ -11,9 +11,9 @@ mod job;
 mod lab;
 mod lab_args;
 mod manager;
-mod names;
 mod preview;
 mod progress;
+mod scanner;
 mod schema;
 mod syntax;
 mod tmpfs;

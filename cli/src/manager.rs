@@ -4,13 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pagestore_files::internal::{budget_or_default, s3_url};
 use pagestore_rows::pagestore::spill::{CompressedStore, FileStore, MemoryStore, SpillStore, ThrottledStore};
 use pagestore_rows::pagestore::{BufferManagerBuilder, Swizzling, eviction};
 use pagestore_rows::{Error, Result};
 
 use crate::args::Common;
 use crate::lab_args::{StoreName, SwizzleName};
-use crate::{job, tmpfs};
+use crate::tmpfs;
 
 /// Everything but the budget.
 pub fn configure(builder: BufferManagerBuilder, common: &Common) -> Result<BufferManagerBuilder> {
@@ -20,17 +21,17 @@ pub fn configure(builder: BufferManagerBuilder, common: &Common) -> Result<Buffe
         SwizzleName::Offsets => Swizzling::Offsets,
     };
     Ok(builder
-        .eviction(eviction::by_name(&common.lab.eviction).expect("the parser knows the names"))
+        .eviction_policy(eviction::by_name(&common.lab.eviction).expect("the parser knows the names"))
         .swizzling(swizzling)
         .batch_pages(common.lab.batch_pages.into())
         .spill_store(spill_store(common)?))
 }
 
 fn spill_store(Common { spill_dir, max_spill, memory, lab, .. }: &Common) -> Result<Arc<dyn SpillStore>> {
-    let url = spill_dir.as_ref().and_then(|dir| dir.to_str()).filter(|dir| dir.starts_with("s3://"));
+    let url = spill_dir.as_deref().and_then(s3_url);
     let mut store = match url {
         Some(_) if max_spill.is_some() => return Err(Error::Invalid("--max-spill is for a local --spill-dir".into())),
-        Some(url) => on_s3(url, memory.map_or_else(job::default_budget, |size| size.0 as usize))?,
+        Some(url) => on_s3(url, budget_or_default(*memory))?,
         None => local(spill_dir.as_deref(), max_spill.map_or(u64::MAX, |size| size.0), lab.spill_store)?,
     };
     if lab.spill_latency.is_some() || lab.spill_bandwidth.is_some() {

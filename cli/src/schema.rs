@@ -4,20 +4,20 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use pagestore_files::Output;
-use pagestore_files::internal::type_name;
+use pagestore_files::internal::{JobInput, budget_or_default, type_name};
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use pagestore_rows::internal::printable;
 use pagestore_rows::{Batches, BufferManager, Driver, Error};
 
 use crate::args::SchemaArgs;
 use crate::failure::Failure;
+use crate::inputs;
 use crate::preview::{print, table, tell};
-use crate::{inputs, job};
 
 const HEADER: [&str; 3] = ["column", "type", "nullable"];
 
 pub fn run(args: &SchemaArgs) -> Result<(), Failure> {
-    let (pages, driver) = (BufferManager::builder().memory(job::default_budget()).build()?, Driver::default());
+    let (pages, driver) = (BufferManager::builder().memory(budget_or_default(None)).build()?, Driver::default());
     let input = args.reading.input(&args.input);
     let opened = if args.reading.full_scan { input.scan(&pages, &driver) } else { input.open() };
     let input = opened.and_then(|input| inputs::with_types(vec![input], &args.reading));
@@ -42,5 +42,5 @@ pub fn run(args: &SchemaArgs) -> Result<(), Failure> {
         |at: usize| Arc::new(StringArray::from_iter_values(rows.clone().map(|row| row[at].clone()))) as ArrayRef;
     let batch = RecordBatch::try_from_iter(HEADER.into_iter().zip((0..).map(column))).map_err(Error::from)?;
     let output = Output::stream("standard output", io::stdout()).open(&pages, batch.schema())?;
-    Ok(output.write(&driver, Batches::from_batches(batch.schema(), [batch]))?)
+    Ok(output.write(&driver, Batches::from_batch(batch))?)
 }

@@ -8,7 +8,7 @@ use pagestore_rows::internal::nearest_names;
 use pagestore_rows::{Error, Result};
 use pagestore_sort::SortKey;
 
-use crate::names::{Followers, Scanner};
+use crate::scanner::{Followers, Scanner};
 
 /// Each function of one column, what it does with it, and its form with `distinct` if it has one.
 type Constructor = fn(String) -> Function;

@@ -16,9 +16,9 @@ pub fn from_pagestore(error: Error) -> DataFusionError {
             inner.downcast().map_or_else(DataFusionError::External, |own| *own)
         }
         Error::Arrow(other) => other.into(),
-        Error::Memory(short @ MemoryError::BudgetTooSmall { .. }) => {
-            DataFusionError::ResourcesExhausted(format!("{short}; each further sort, grouping or join needs about 6 MiB"))
-        }
+        Error::Memory(short @ MemoryError::BudgetTooSmall { .. }) => DataFusionError::ResourcesExhausted(format!(
+            "{short}; each further sort, grouping or join needs about 6 MiB"
+        )),
         other => DataFusionError::External(Box::new(other)),
     }
 }

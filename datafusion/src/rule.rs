@@ -13,7 +13,9 @@ use datafusion::physical_plan::execution_plan::{
 };
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{
+    ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs, StatisticsContext,
+};
 use pagestore_rows::BufferManager;
 
 use crate::exec::{PagestoreExec, Plan, admit_all, count_ours};

@@ -11,14 +11,16 @@
 //! let path = folder.path().join("cities.parquet");
 //!
 //! let cities = record_batch!(("name", Utf8, ["Oslo", "Lima"]), ("altitude", Int32, [23, 161]))?;
-//! let batches = Batches::from_batches(cities.schema(), [cities]);
+//! let batches = Batches::from_batch(cities);
 //! Output::file(&path).open(&pages, batches.schema())?.write(&Driver::default(), batches)?;
 //!
-//! let mut names = Input::file(&path).open()?.select(["name"])?.read(&pages)?;
-//! assert_eq!(names.next().unwrap()?, record_batch!(("name", Utf8, ["Oslo", "Lima"]))?);
+//! let names = Input::file(&path).open()?.select(["name"])?.read(&pages)?;
+//! assert_eq!(names.concat()?, record_batch!(("name", Utf8, ["Oslo", "Lima"]))?);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "commands")]
+mod commands;
 mod format;
 mod labels;
 mod read;
@@ -32,8 +34,10 @@ pub use write::{OpenOutput, Output};
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "commands")]
+    pub use crate::commands::{budget_or_default, is_closed_pipe, s3_url, stats_json};
     pub use crate::labels::HIDDEN;
-    pub use crate::read::{Purpose, files_under};
+    pub use crate::read::{JobInput, Purpose, files_under};
     pub use crate::type_names::{named_type, type_name};
     pub use crate::write::Target;
 }

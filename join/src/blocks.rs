@@ -9,10 +9,11 @@ use pagestore_rows::{Outlet, Result};
 use pagestore_sort::internal::RowSort;
 
 use crate::Side;
-use crate::job::Context;
-use crate::kind::{Sides, Singles};
+use crate::context::Context;
+use crate::kind::Singles;
 use crate::matcher::{Chunk, Matcher};
 use crate::output::Output;
+use crate::side::Sides;
 use crate::table::{Table, TableMemory};
 
 pub(crate) struct BlockJoin<'a, 'sink> {
@@ -72,7 +73,7 @@ impl<'a, 'sink> BlockJoin<'a, 'sink> {
                 Some(sorts) => memory.sorted(pages, layout, block, (&sorts[build_side], &sorts[probe_side]))?,
                 None => memory.hashed((pages, driver, 1), layout, vec![block], hasher)?,
             };
-            let last_row = table.rows.runs(0..table.rows.id_limit()).last().and_then(|(_, rows)| rows.iter().last());
+            let last_row = table.rows.all_pages().last().and_then(|(_, rows)| rows.iter().last());
             let next_waiting = Partitioner::new(vec![upcoming.sibling(), upcoming.sibling()]);
             let (is_last, bound) = (build.is_empty(), sorts.zip(last_row));
             let mut round = Round { table: &table, build_side, hasher, is_last, bound, waiting: next_waiting };

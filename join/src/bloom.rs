@@ -5,7 +5,9 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use pagestore_rows::internal::prefetch_far;
+use pagestore_rows::internal::{Layout, prefetch_far};
+use pagestore_rows::pagestore::{Grant, PAGE_SIZE, Span};
+use pagestore_rows::{BufferManager, Result};
 
 const AHEAD: usize = 48;
 
@@ -39,4 +41,19 @@ impl Bloom<'_> {
 #[inline]
 fn bits(hash: u64) -> u64 {
     [0, 6, 12, 18].into_iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63))
+}
+
+/// Room for a Bloom filter of a byte a key, unless the build side is known to fit with ease.
+pub(crate) fn bloom_memory(pages: &BufferManager, layout: &Layout, rows: Option<u64>) -> Result<Option<(Span, Grant)>> {
+    let rows = rows.map(|rows| rows as usize);
+    if rows.is_some_and(|rows| rows.saturating_mul(layout.row_bytes() + 256 * layout.texts() + 12) < pages.spare() / 2)
+    {
+        return Ok(None);
+    }
+    let wanted = rows.unwrap_or(4 << 20).next_multiple_of(PAGE_SIZE).min(pages.spare() / 8).min(1 << 30);
+    let mut grant = pages.grant(0)?;
+    match grant.extend(wanted) / PAGE_SIZE * PAGE_SIZE {
+        0 => Ok(None),
+        bytes => Ok(Some((pages.span(bytes)?, grant))),
+    }
 }

@@ -10,12 +10,15 @@ use pagestore_rows::{Result, Sink, Turn, Writer};
 
 use crate::Side;
 use crate::bloom::Bloom;
-use crate::job::Context;
+use crate::context::Context;
 
 /// A partition of this size is joined within the cache, and is cheap to give up.
 pub(crate) const PARTITION_BYTES: usize = 2 << 20;
 
-const MOST_PARTITIONS: usize = 512;
+const MOST_FAN_OUT: usize = 512;
+
+/// The share of the spare budget for open pages. The rest keeps full pages in memory, to become the table.
+const BUILDING_PERCENT: usize = 40;
 
 pub(crate) struct Builder<'a> {
     allowance: &'a mut Allowance,
@@ -28,7 +31,7 @@ struct Shared<'a> {
     row_count_hint: Option<u64>,
     bloom: Option<Bloom<'a>>,
     /// One more than there are partitions: the last is for keyless rows.
-    lists: OnceLock<Partitions>,
+    partitions: OnceLock<Partitions>,
 }
 
 /// The build side, on pages.
@@ -55,13 +58,14 @@ impl<'a> Builder<'a> {
         row_count_hint: Option<u64>,
         bloom: Option<Bloom<'a>>,
     ) -> Self {
-        Self { allowance, shared: Shared { context, side, row_count_hint, bloom, lists: OnceLock::new() } }
+        Self { allowance, shared: Shared { context, side, row_count_hint, bloom, partitions: OnceLock::new() } }
     }
 
     pub(crate) fn finish(self) -> Built {
-        let Shared { context, side, lists, .. } = self.shared;
-        let lists = lists.into_inner().unwrap_or_else(|| Partitions::new(context.pages, context.layout(side), 2));
-        let mut partitions = lists.into_lists();
+        let Shared { context, side, partitions, .. } = self.shared;
+        let partitions =
+            partitions.into_inner().unwrap_or_else(|| Partitions::new(context.pages, context.layout(side), 2));
+        let mut partitions = partitions.into_lists();
         Built { keyless: partitions.remove(partitions.len() - 1), partitions }
     }
 }
@@ -76,7 +80,8 @@ impl Sink for Builder<'_> {
             .into_iter()
             .max_by_key(|layout| layout.texts())
             .unwrap_or(layout);
-        let shares = self.allowance.divide(most, Partitioner::pinned_bytes(widest, MOST_PARTITIONS + 1), 40)?;
+        let shares =
+            self.allowance.divide(most, Partitioner::pinned_bytes(widest, MOST_FAN_OUT + 1), BUILDING_PERCENT)?;
         let writer = |_| -> Box<dyn Writer> {
             let most_partitions = Partitioner::most_partitions(widest, shares.bytes_each / 4 * 3) - 1;
             let (partitioner, hashes, destinations) = Default::default();
@@ -102,7 +107,7 @@ impl Shared<'_> {
             )
             .victims(self.context.pages, &self.context.plan.join.victims)
         };
-        self.lists.get_or_init(make).partitioner()
+        self.partitions.get_or_init(make).partitioner()
     }
 }
 
@@ -133,8 +138,8 @@ impl Writer for BuildWriter<'_> {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        if let Some((lists, partitioner)) = self.shared.lists.get().zip(self.partitioner) {
-            lists.collect(partitioner);
+        if let Some((partitions, partitioner)) = self.shared.partitions.get().zip(self.partitioner) {
+            partitions.collect(partitioner);
         }
         Ok(())
     }

@@ -1,22 +1,20 @@
 //! One run of a join: build, probe, and then the spilled pairs.
 
-use std::sync::Arc;
-
-use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::datatypes::SchemaRef;
-use pagestore_rows::internal::{Allowance, BLOCK_BYTES, Layout, ReadAhead, RowList, atomics};
-use pagestore_rows::pagestore::{Grant, PAGE_SIZE, Span};
+use pagestore_rows::internal::{Allowance, BLOCK_BYTES, FINISHING_PERCENT, ReadAhead, RowList, atomics};
 use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
 
 use crate::Side;
 use crate::blocks::BlockJoin;
-use crate::bloom::Bloom;
+use crate::bloom::{Bloom, bloom_memory};
 use crate::build::{Builder, Built};
-use crate::kind::{Sides, Singles};
+use crate::context::Context;
+use crate::kind::Singles;
 use crate::output::{Output, RightSide};
-use crate::pairs::PairJoiner;
 use crate::plan::Plan;
 use crate::probe::{Probed, Prober};
+use crate::side::Sides;
+use crate::spilled::SpilledJoiner;
 
 /// The worst phase joins a pair: a table over two blocks, a block of probe rows, and pages for those that wait.
 const LEAST_BYTES: usize = 7 * BLOCK_BYTES;
@@ -25,31 +23,6 @@ pub(crate) struct JoinJob {
     plan: Plan,
     inputs: Sides<Batches>,
     allowance: Allowance,
-}
-
-/// What every phase and worker of a job can see.
-#[derive(Clone, Copy)]
-pub(crate) struct Context<'a> {
-    pub(crate) pages: &'a BufferManager,
-    pub(crate) plan: &'a Plan,
-    pub(crate) driver: &'a Driver,
-    pub(crate) right: &'a RightSide,
-}
-
-impl<'a> Context<'a> {
-    pub(crate) fn layout(self, side: Side) -> &'a Arc<Layout> {
-        &self.plan.inputs[side].layout
-    }
-
-    /// The fields of an input batch's rows, and whether any row is keyless.
-    pub(crate) fn fields_of(self, side: Side, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, bool)> {
-        let fields = self.plan.inputs[side].fields_of(batch)?;
-        let has_keyless = self.plan.inputs[side].has_keyless(&fields);
-        if side == Side::Right {
-            self.right.note_batch(has_keyless);
-        }
-        Ok((fields, has_keyless))
-    }
 }
 
 impl JoinJob {
@@ -102,11 +75,11 @@ impl Source for JoinJob {
         drop(memory);
 
         pages.begin_phase("join: spilled pairs");
-        pairs.push(Sides::from(build_side, keyless, RowList::new(pages, context.layout(build_side.other()))));
+        pairs.push(Sides::with(build_side, keyless, RowList::new(pages, context.layout(build_side.other()))));
         allowance.expect_blocks_of(pairs.iter().flat_map(|pair| &pair.0));
-        let shares = allowance.divide(outlets.len(), 64 << 20, 70)?;
+        let shares = allowance.divide(outlets.len(), 64 << 20, FINISHING_PERCENT)?;
         let joiners = outlets.iter_mut().take(shares.workers.min(pairs.len()));
-        let joiners = joiners.map(|outlet| PairJoiner {
+        let joiners = joiners.map(|outlet| SpilledJoiner {
             context,
             bytes: shares.bytes_each,
             blocks: BlockJoin::new(context, outlet),
@@ -119,20 +92,5 @@ impl Source for JoinJob {
         driver.share(joiners, pairs, |joiner, pair| joiner.join(pair?, plan.join.hasher.next_level()))?;
         drop(allowance);
         driver.finish(outlets)
-    }
-}
-
-/// Room for a Bloom filter of a byte a key, unless the build side is known to fit with ease.
-fn bloom_memory(pages: &BufferManager, layout: &Layout, rows: Option<u64>) -> Result<Option<(Span, Grant)>> {
-    let rows = rows.map(|rows| rows as usize);
-    if rows.is_some_and(|rows| rows.saturating_mul(layout.row_bytes() + 256 * layout.texts() + 12) < pages.spare() / 2)
-    {
-        return Ok(None);
-    }
-    let wanted = rows.unwrap_or(4 << 20).next_multiple_of(PAGE_SIZE).min(pages.spare() / 8).min(1 << 30);
-    let mut grant = pages.grant(0)?;
-    match grant.extend(wanted) / PAGE_SIZE * PAGE_SIZE {
-        0 => Ok(None),
-        bytes => Ok(Some((pages.span(bytes)?, grant))),
     }
 }

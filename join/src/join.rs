@@ -10,8 +10,8 @@ use pagestore_rows::victim::{MostSpilled, VictimPolicy};
 use pagestore_rows::{Batches, BufferManager, Result};
 
 use crate::job::JoinJob;
-use crate::kind::Sides;
 use crate::plan::Plan;
+use crate::side::Sides;
 use crate::{JoinKind, Side};
 
 /// A column of each side, whose values must be equal.
@@ -19,6 +19,7 @@ use crate::{JoinKind, Side};
 /// Values are compared across integer widths and signs, decimal scales, float widths, string
 /// encodings, and time units and zones. -0.0 equals 0.0, and NaN equals NaN.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct JoinKey {
     pub(crate) columns: [String; 2],
     pub(crate) is_merged: bool,
@@ -37,16 +38,29 @@ impl JoinKey {
     }
 
     /// Leaves one column in the output, under the left name, as [`using`](Self::using) does.
-    #[must_use]
     pub fn merged(self) -> Self {
         Self { is_merged: true, ..self }
+    }
+}
+
+/// As [`JoinKey::using`].
+impl From<&str> for JoinKey {
+    fn from(column: &str) -> Self {
+        Self::using(column)
+    }
+}
+
+/// As [`JoinKey::using`].
+impl From<String> for JoinKey {
+    fn from(column: String) -> Self {
+        Self::using(column)
     }
 }
 
 /// How a pair of spilled partitions is joined if neither side fits in memory. It never changes the answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum SpillStrategy {
+pub enum JoinStrategy {
     /// Partitions both sides again, and falls back to block nested loops where that stops helping.
     #[default]
     Rehash,
@@ -73,22 +87,22 @@ pub struct Join {
     pub(crate) are_nulls_equal: bool,
     pub(crate) filter: Option<(Vec<String>, Predicate)>,
     pub(crate) build_side: Option<Side>,
-    pub(crate) strategy: SpillStrategy,
+    pub(crate) strategy: JoinStrategy,
     pub(crate) victims: Arc<dyn VictimPolicy>,
     pub(crate) hasher: Hasher,
 }
 
 impl Join {
     /// An inner join of the rows that agree in all `keys`.
-    pub fn on(keys: impl IntoIterator<Item = JoinKey>) -> Self {
+    pub fn on(keys: impl IntoIterator<Item = impl Into<JoinKey>>) -> Self {
         Self {
-            keys: keys.into_iter().collect(),
+            keys: keys.into_iter().map(Into::into).collect(),
             kind: JoinKind::default(),
             selection: None,
             are_nulls_equal: false,
             filter: None,
             build_side: None,
-            strategy: SpillStrategy::default(),
+            strategy: JoinStrategy::default(),
             victims: Arc::new(MostSpilled),
             hasher: Hasher::default(),
         }
@@ -127,19 +141,13 @@ impl Join {
     }
 
     /// Chooses how spilled partitions are joined.
-    pub fn strategy(self, strategy: SpillStrategy) -> Self {
+    pub fn strategy(self, strategy: JoinStrategy) -> Self {
         Self { strategy, ..self }
     }
 
     /// Chooses which partitions of the build side are given up when memory is short. The default is [`MostSpilled`].
-    pub fn victims(self, policy: Arc<dyn VictimPolicy>) -> Self {
+    pub fn victim_policy(self, policy: Arc<dyn VictimPolicy>) -> Self {
         Self { victims: policy, ..self }
-    }
-
-    /// Unstable: lets tests choose a hash that collides.
-    #[doc(hidden)]
-    pub fn hasher(self, hasher: Hasher) -> Self {
-        Self { hasher, ..self }
     }
 
     /// The schema that [`run`](Self::run) gives for inputs with these schemas.
@@ -148,15 +156,6 @@ impl Join {
     /// If a column is unknown, or if the two sides of a key cannot be compared.
     pub fn output_schema(&self, left: &Schema, right: &Schema) -> Result<SchemaRef> {
         Ok(Plan::new(self, Sides([left, right]))?.output.schema)
-    }
-
-    /// The positions of the left and the right columns whose values it reads. The others matter only
-    /// by their names, on which the output's names depend.
-    ///
-    /// # Errors
-    /// As for [`output_schema`](Self::output_schema).
-    pub fn input_columns(&self, left: &Schema, right: &Schema) -> Result<[Vec<usize>; 2]> {
-        Ok(Plan::new(self, Sides([left, right]))?.inputs.0.map(|input| input.columns().collect()))
     }
 
     /// The join of `left` and `right`. The work starts when the result is first used.

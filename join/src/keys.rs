@@ -10,21 +10,20 @@ use pagestore_rows::{Error, Result};
 
 /// The form in which both sides of a key are compared.
 #[derive(Clone)]
-pub(crate) enum Common {
+pub(crate) enum KeyType {
     Type(DataType),
     /// Times in different units. In 128 bits, none overflows. The type is the finer of the two.
     Nanoseconds(DataType),
 }
 
-impl Common {
+impl KeyType {
     pub(crate) fn of(left: &Field, right: &Field) -> Result<Self> {
         use DataType::*;
         let (a, b) = (value_type(left.data_type()), value_type(right.data_type()));
-        let is_string = |data_type: &DataType| matches!(data_type, Utf8 | LargeUtf8 | Utf8View);
         let is_binary =
             |data_type: &DataType| matches!(data_type, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
         let common = match (a, b) {
-            _ if a.equals_datatype(b) || is_string(a) && is_string(b) => Some(Self::Type(a.clone())),
+            _ if a.equals_datatype(b) || a.is_string() && b.is_string() => Some(Self::Type(a.clone())),
             (Null, other) | (other, Null) => Some(Self::Type(other.clone())),
             _ if is_binary(a) && is_binary(b) => Some(Self::Type(LargeBinary)),
             _ if a.is_floating() && b.is_floating() => Some(Self::Type(Float64)),
@@ -50,12 +49,10 @@ impl Common {
 
     /// The type of the converted key, unless a column of type `given` is stored the same way as it is.
     pub(crate) fn converted_type(&self, given: &DataType) -> Option<DataType> {
-        let is_string =
-            |data_type: &DataType| matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View);
         match (self, value_type(given)) {
             (Self::Nanoseconds(_), _) => Some(DataType::Decimal128(38, 0)),
             (Self::Type(common), given)
-                if common == given && !has_floats(given) || is_string(common) && is_string(given) =>
+                if common == given && !has_floats(given) || common.is_string() && given.is_string() =>
             {
                 None
             }
@@ -109,9 +106,9 @@ fn common_decimal(a: &DataType, b: &DataType) -> Option<DataType> {
     }
 }
 
-fn common_time(a: &DataType, b: &DataType) -> Option<Common> {
+fn common_time(a: &DataType, b: &DataType) -> Option<KeyType> {
     let ((a_sort, a_unit), (b_sort, b_unit)) = (time_unit(a)?, time_unit(b)?);
-    (a_sort == b_sort).then(|| Common::Nanoseconds(if a_unit <= b_unit { a.clone() } else { b.clone() }))
+    (a_sort == b_sort).then(|| KeyType::Nanoseconds(if a_unit <= b_unit { a.clone() } else { b.clone() }))
 }
 
 /// What sort of time it is, and the nanoseconds in one of its ticks. A timestamp without a zone counts as UTC.

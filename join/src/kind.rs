@@ -1,15 +1,6 @@
-//! The kinds of join, each as a choice of which rows come out. No other code tells kinds apart.
+//! The kinds of join, each as a choice of which rows come out.
 
-use std::ops::{Index, IndexMut};
-
-/// One of a join's two inputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Side {
-    /// The first input.
-    Left,
-    /// The second input.
-    Right,
-}
+use crate::side::Sides;
 
 /// Which rows a join returns.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,10 +41,6 @@ pub(crate) enum Singles {
     All,
 }
 
-/// A value for each side.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sides<T>(pub(crate) [T; 2]);
-
 impl JoinKind {
     pub(crate) fn has_pairs(self) -> bool {
         matches!(self, Self::Inner | Self::Left | Self::Right | Self::Full)
@@ -77,40 +64,5 @@ impl JoinKind {
 impl Singles {
     pub(crate) fn include(self, is_matched: bool) -> bool {
         self == Self::All || self == if is_matched { Self::Matched } else { Self::Unmatched }
-    }
-}
-
-impl Side {
-    pub(crate) const BOTH: [Self; 2] = [Self::Left, Self::Right];
-
-    pub(crate) fn other(self) -> Self {
-        if self == Self::Left { Self::Right } else { Self::Left }
-    }
-}
-
-impl<T> Sides<T> {
-    /// `ours` for `side`, and `theirs` for the other.
-    pub(crate) fn from(side: Side, ours: T, theirs: T) -> Self {
-        Self(if side == Side::Left { [ours, theirs] } else { [theirs, ours] })
-    }
-
-    /// The value for `side`, and the other.
-    pub(crate) fn split(self, side: Side) -> (T, T) {
-        let [left, right] = self.0;
-        if side == Side::Left { (left, right) } else { (right, left) }
-    }
-}
-
-impl<T> Index<Side> for Sides<T> {
-    type Output = T;
-
-    fn index(&self, side: Side) -> &T {
-        &self.0[side as usize]
-    }
-}
-
-impl<T> IndexMut<Side> for Sides<T> {
-    fn index_mut(&mut self, side: Side) -> &mut T {
-        &mut self.0[side as usize]
     }
 }

@@ -9,31 +9,38 @@
 //! let pages = BufferManager::builder().memory(64 << 20).build()?;
 //! let orders = record_batch!(("customer", Int32, [7, 8]), ("item", Utf8, ["fig", "yam"]))?;
 //! let customers = record_batch!(("id", Int64, [7]))?;
-//! let [orders, customers] = [orders, customers].map(|batch| Batches::from_batches(batch.schema(), [batch]));
+//! let [orders, customers] = [orders, customers].map(Batches::from_batch);
 //!
 //! let join = Join::on([JoinKey::new("customer", "id")]).kind(JoinKind::Anti).select(["item"]);
-//! let mut without_customer = join.run(&pages, orders, customers)?;
-//! assert_eq!(without_customer.next().unwrap()?, record_batch!(("item", Utf8, ["yam"]))?);
+//! let without_customer = join.run(&pages, orders, customers)?;
+//! assert_eq!(without_customer.concat()?, record_batch!(("item", Utf8, ["yam"]))?);
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
 //!
 //! `build` scatters one side into partitions. `probe` indexes those that fit in a `table`, and sends
 //! the other side's rows through the `matcher`, or to the disk if their partition is there and
-//! `bloom` lets them pass. `pairs` then joins the spilled partitions, by `blocks` at worst.
+//! `bloom` lets them pass. `spilled` then joins those partitions, by `blocks` at worst.
 
 mod blocks;
 mod bloom;
 mod build;
+mod context;
+mod divert;
+#[doc(hidden)]
+pub mod internal;
 mod job;
 mod join;
 mod keys;
 mod kind;
 mod matcher;
 mod output;
-mod pairs;
 mod plan;
 mod probe;
+mod projection;
+mod side;
+mod spilled;
 mod table;
 
-pub use join::{Join, JoinKey, SpillStrategy};
-pub use kind::{JoinKind, Side};
+pub use join::{Join, JoinKey, JoinStrategy};
+pub use kind::JoinKind;
+pub use side::Side;

@@ -4,9 +4,11 @@ use pagestore_rows::internal::{Bump, Guess, HashIndex, Indexed, Lookups, Row, Ro
 use pagestore_rows::{Error, Result};
 
 use crate::Side;
-use crate::kind::{Sides, Singles};
-use crate::output::{Output, Staged};
+use crate::kind::Singles;
+use crate::output::Output;
 use crate::plan::Plan;
+use crate::projection::Staged;
+use crate::side::Sides;
 use crate::table::{Lookup, NO_ROW, Region, Table};
 
 /// Probe rows by their index in the chunk, each with a row of the table.
@@ -157,7 +159,7 @@ impl<'a> Matcher<'a> {
         scratch.reset();
         let gather = |batch: &Pairs, in_order: Option<_>| {
             let probes = in_order.unwrap_or_else(|| chunk.rows.select(&batch.probes, scratch));
-            (Sides::from(build_side, table.rows.gather(&batch.builds, scratch), probes), in_order.and(chunk.staged))
+            (Sides::with(build_side, table.rows.gather(&batch.builds, scratch), probes), in_order.and(chunk.staged))
         };
         let (mut rows, mut staged) = gather(batch, in_order);
         if let Some((columns, predicate)) = &plan.filter {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
-use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use pagestore_rows::internal::{Layout, Row, find_column};
 use pagestore_rows::{Error, Result};
 
 use crate::join::Predicate;
-use crate::keys::Common;
-use crate::kind::{Sides, Singles};
+use crate::keys::KeyType;
+use crate::kind::Singles;
+use crate::projection::{Projection, offered};
+use crate::side::Sides;
 use crate::{Join, JoinKind, Side};
 
 pub(crate) struct Plan {
@@ -28,20 +30,12 @@ pub(crate) struct Input {
     strict_keys: usize,
 }
 
-struct Origin {
-    column: usize,
-    conversion: Option<Common>,
-    field: FieldRef,
+/// Where a field of the row comes from.
+pub(crate) struct Origin {
+    pub(crate) column: usize,
+    pub(crate) conversion: Option<KeyType>,
+    pub(crate) field: FieldRef,
 }
-
-/// Columns of a batch, and for each the field of either side's row that holds its value. One with none is the mark.
-pub(crate) struct Projection {
-    pub(crate) schema: SchemaRef,
-    pub(crate) sources: Vec<Sides<Option<usize>>>,
-}
-
-/// A column that could be in the output, and the input columns that it comes from.
-type Offered = (Field, Sides<Option<usize>>);
 
 impl Plan {
     pub(crate) fn new(join: &Join, schemas: Sides<&Schema>) -> Result<Self> {
@@ -56,7 +50,7 @@ impl Plan {
             let [left, right] = Side::BOTH.map(|side| find_column(schemas[side], &key.columns[side as usize]));
             let columns = Sides([left?, right?]);
             let fields = Side::BOTH.map(|side| schemas[side].field(columns[side]));
-            let common = Common::of(fields[0], fields[1])?;
+            let common = KeyType::of(fields[0], fields[1])?;
             // Both sides' keys must have the same NULL bits.
             let is_nullable =
                 fields.iter().any(|field| field.is_nullable() || matches!(field.data_type(), DataType::Dictionary(..)));
@@ -86,79 +80,6 @@ impl Plan {
             })
         });
         Ok(Self { join: join.clone(), singles: join.kind.singles(), inputs: Sides([left?, right?]), output, filter })
-    }
-}
-
-/// All the columns that a join of this kind has, under their final names.
-fn offered(kind: JoinKind, schemas: Sides<&Schema>, merged: &[(Sides<usize>, Common)]) -> Vec<Offered> {
-    let (singles, mut offered) = (kind.singles(), Vec::<Offered>::new());
-    let mut offer = |mut field: Field, sources: Sides<Option<usize>>| {
-        let is_taken = |name: &str| offered.iter().any(|(other, _)| other.name() == name);
-        // A right column keeps its name rather than lose it to a renamed one.
-        let belongs_to_other = |name: &str| kind.has_pairs() && schemas[Side::Right].column_with_name(name).is_some();
-        let mut name = field.name().clone();
-        while sources[Side::Left].is_none() && (is_taken(&name) || name != *field.name() && belongs_to_other(&name)) {
-            name.push_str("_right");
-        }
-        field.set_name(name);
-        offered.push((field, sources));
-    };
-    for side in Side::BOTH.into_iter().filter(|&side| kind.has_pairs() || singles[side] != Singles::None) {
-        for (column, field) in schemas[side].fields().iter().enumerate() {
-            let is_padded = singles[side.other()] != Singles::None;
-            match merged.iter().find(|(columns, _)| kind.has_pairs() && columns[side] == column) {
-                Some(_) if side == Side::Right => {}
-                Some((columns, common)) if is_padded => {
-                    let right = schemas[Side::Right].field(columns[Side::Right]);
-                    let is_from_both = kind == JoinKind::Full;
-                    let mut merged =
-                        if is_from_both { (**field).clone() } else { right.clone().with_name(field.name()) };
-                    if is_from_both && field.data_type() != right.data_type() {
-                        merged.set_data_type(common.merged_type().clone());
-                    }
-                    let merged = merged.with_nullable(field.is_nullable() || right.is_nullable() || is_from_both);
-                    offer(merged, Sides([is_from_both.then_some(column), Some(columns[Side::Right])]));
-                }
-                _ => offer(
-                    (**field).clone().with_nullable(field.is_nullable() || is_padded),
-                    Sides::from(side, Some(column), None),
-                ),
-            }
-        }
-    }
-    if singles.0.contains(&Singles::All) {
-        offer(Field::new("mark", DataType::Boolean, false), Sides::default());
-    }
-    offered
-}
-
-impl Projection {
-    /// Adds the columns that it needs to the rows.
-    fn new(
-        offered: Vec<Offered>,
-        selection: Option<&[String]>,
-        inputs: Sides<&Schema>,
-        origins: &mut Sides<Vec<Origin>>,
-    ) -> Result<Self> {
-        let (fields, columns): (Vec<_>, Vec<_>) = offered.into_iter().unzip();
-        let all = Schema::new(fields);
-        let selected: Vec<usize> = match selection {
-            Some(names) => names.iter().map(|name| find_column(&all, name)).collect::<Result<_>>()?,
-            None => (0..columns.len()).collect(),
-        };
-        let mut field_of = |side: Side, column: usize| {
-            let origins = &mut origins[side];
-            origins.iter().position(|origin| origin.column == column && origin.conversion.is_none()).unwrap_or_else(
-                || {
-                    origins.push(Origin { column, conversion: None, field: inputs[side].fields()[column].clone() });
-                    origins.len() - 1
-                },
-            )
-        };
-        let sources = selected
-            .iter()
-            .map(|&at| Sides(Side::BOTH.map(|side| columns[at][side].map(|column| field_of(side, column)))));
-        Ok(Self { sources: sources.collect(), schema: Arc::new(all.project(&selected)?) })
     }
 }
 

@@ -4,25 +4,25 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::internal::{
-    Allowance, Bump, LOOKUPS_AT_ONCE, Partitioner, Partitions, RowList, Rows, Stage, assign_partitions, keep_what_fits,
-    partition_of,
+    Allowance, Bump, LOOKUPS_AT_ONCE, Partitioner, Partitions, RowList, Stage, keep_what_fits,
 };
 use pagestore_rows::{Outlet, Result, Sink, Turn, Writer};
 
 use crate::Side;
 use crate::bloom::Bloom;
-use crate::job::Context;
-use crate::kind::Sides;
+use crate::context::Context;
+use crate::divert::Diverter;
 use crate::matcher::{Chunk, Matcher};
-use crate::output::{Output, Staged};
+use crate::output::Output;
+use crate::projection::Staged;
+use crate::side::Sides;
 use crate::table::{Table, TableMemory, index_bytes};
-
-/// The Bloom filter is judged on so many rows. If nearly all pass, it rests for `REST` times as many.
-const TRIAL_ROWS: usize = 16 << 10;
-const REST: usize = 32;
 
 /// A table with more bytes of rows does not stay in the last-level cache.
 const CACHED_BYTES: usize = 16 << 20;
+
+/// The share of the spare budget for the table. Each partition that it holds saves spilling both sides.
+const PROBING_PERCENT: usize = 90;
 
 pub(crate) struct Prober<'a, 'sink> {
     context: Context<'a>,
@@ -70,7 +70,7 @@ impl<'a, 'sink> Prober<'a, 'sink> {
     pub(crate) fn finish(self) -> Probed<'sink> {
         let pairs = self.partitions.into_iter().zip(self.spilled.into_iter().flat_map(Partitions::into_lists));
         let pairs = pairs.filter(|(build, probe)| !build.is_empty() || !probe.is_empty());
-        let pairs = pairs.map(|(build, probe)| Sides::from(self.build_side, build, probe)).collect();
+        let pairs = pairs.map(|(build, probe)| Sides::with(self.build_side, build, probe)).collect();
         Probed { outlets: self.outlets, memory: self.memory, pairs }
     }
 }
@@ -97,7 +97,11 @@ impl Sink for Prober<'_, '_> {
                 .map_or(usize::MAX, |index| for_spilling + index + kept().map(RowList::bytes).sum::<usize>())
         };
         let most = most.min(self.outlets.len());
-        let shares = self.allowance.divide(most, bytes_for(&vec![true; lists.len()], most) / most + (1 << 20), 90)?;
+        let shares = self.allowance.divide(
+            most,
+            bytes_for(&vec![true; lists.len()], most) / most + (1 << 20),
+            PROBING_PERCENT,
+        )?;
         let total = shares.workers * shares.bytes_each;
         let is_kept =
             keep_what_fits(&*plan.join.victims, lists, |is_kept| bytes_for(is_kept, shares.workers) <= total)?;
@@ -127,11 +131,22 @@ impl Sink for Prober<'_, '_> {
         let chunk_rows = if is_far { LOOKUPS_AT_ONCE } else { 4 * LOOKUPS_AT_ONCE };
         let spilled = &*self.spilled.insert(Partitions::new(pages, probe_layout, lists.len()));
         let writer = |outlet| -> Box<dyn Writer> {
-            let spiller = is_kept.contains(&false).then(|| Spiller::new(is_kept.clone(), self.bloom, spilled));
+            let diverter = is_kept.contains(&false).then(|| Diverter::new(is_kept.clone(), self.bloom, spilled));
             let (output, matcher) = (Output::new(plan, context.right, outlet), Matcher::new(plan));
             let (stage, table, (hashes, kept, scratch)) =
                 (Stage::new(probe_layout).limit_chunks(chunk_rows), table.clone(), Default::default());
-            Box::new(ProbeWriter { context, build_side, stage, table, matcher, output, spiller, hashes, kept, scratch })
+            Box::new(ProbeWriter {
+                context,
+                build_side,
+                stage,
+                table,
+                matcher,
+                output,
+                diverter,
+                hashes,
+                kept,
+                scratch,
+            })
         };
         Ok(self.outlets.iter_mut().take(workers).map(writer).collect())
     }
@@ -144,7 +159,7 @@ struct ProbeWriter<'a, 'sink> {
     table: Arc<Table<'a>>,
     matcher: Matcher<'a>,
     output: Output<'a, 'sink>,
-    spiller: Option<Spiller<'a>>,
+    diverter: Option<Diverter<'a>>,
     hashes: Vec<u64>,
     kept: Vec<u32>,
     scratch: Bump,
@@ -159,9 +174,9 @@ impl Writer for ProbeWriter<'_, '_> {
             scratch.reset();
             context.plan.join.hasher.hash(rows, hashes);
             let mut chunk = Chunk { rows, hashes, staged: Some(Staged { side, fields: &fields, start }) };
-            if let Some(spiller) = &mut self.spiller {
+            if let Some(diverter) = &mut self.diverter {
                 // The table has no keyless row, so one that stays finds no match, as it should.
-                spiller.spill(
+                diverter.divert(
                     chunk,
                     |row| has_keyless && context.plan.inputs[side].is_keyless(rows.get(row)),
                     kept,
@@ -176,73 +191,7 @@ impl Writer for ProbeWriter<'_, '_> {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.spiller.into_iter().for_each(|spiller| spiller.lists.collect(spiller.partitioner));
+        self.diverter.into_iter().for_each(Diverter::finish);
         Ok(())
-    }
-}
-
-/// One worker's way to the spilled partitions.
-struct Spiller<'a> {
-    is_kept: Vec<bool>,
-    lists: &'a Partitions,
-    partitioner: Partitioner,
-    bloom: Option<Bloom<'a>>,
-    tested: usize,
-    passed: usize,
-    rows_to_rest: usize,
-    leaving: Vec<u32>,
-    destinations: Vec<u16>,
-}
-
-impl<'a> Spiller<'a> {
-    fn new(is_kept: Vec<bool>, bloom: Option<Bloom<'a>>, lists: &'a Partitions) -> Self {
-        let (tested, passed, rows_to_rest, leaving, destinations) = Default::default();
-        Self {
-            is_kept,
-            lists,
-            partitioner: lists.partitioner(),
-            bloom,
-            tested,
-            passed,
-            rows_to_rest,
-            leaving,
-            destinations,
-        }
-    }
-
-    /// Spills the rows that may match in a spilled partition, and lists the others in `staying`.
-    fn spill(
-        &mut self,
-        chunk: Chunk<'_>,
-        is_keyless: impl Fn(usize) -> bool,
-        staying: &mut Vec<u32>,
-        scratch: &Bump,
-    ) -> Result<()> {
-        let (Chunk { rows, hashes, .. }, fan_out) = (chunk, self.is_kept.len());
-        let leaving = &mut self.leaving;
-        [&mut *staying, leaving].into_iter().for_each(|list| list.resize(rows.len(), 0));
-        let mut stay = 0;
-        for (row, &hash) in hashes.iter().enumerate() {
-            (staying[stay], leaving[row - stay]) = (row as u32, row as u32);
-            stay += usize::from(self.is_kept[partition_of(hash, fan_out)] | is_keyless(row));
-        }
-        staying.truncate(stay);
-        leaving.truncate(rows.len() - stay);
-
-        self.rows_to_rest = self.rows_to_rest.saturating_sub(leaving.len());
-        if let Some(bloom) = self.bloom.filter(|_| self.rows_to_rest == 0) {
-            self.tested += leaving.len();
-            leaving.iter().for_each(|&row| bloom.prefetch(hashes[row as usize]));
-            staying.extend(leaving.extract_if(.., |row| !bloom.may_contain(hashes[*row as usize])));
-            self.passed += leaving.len();
-            if self.tested >= TRIAL_ROWS {
-                self.rows_to_rest = if self.passed > self.tested / 16 * 15 { REST * TRIAL_ROWS } else { 0 };
-                (self.tested, self.passed) = (0, 0);
-            }
-        }
-        let destinations =
-            assign_partitions(leaving.iter().map(|&row| hashes[row as usize]), fan_out, &mut self.destinations);
-        let rows: Rows<'_> = rows.select(leaving, scratch);
-        self.partitioner.scatter(rows, destinations)
     }
 }

@@ -98,7 +98,7 @@ impl TableMemory {
         for (len, ids) in sizes {
             let buckets = other_buckets.split_off_mut(..HashIndex::buckets_for(len)).expect("sized for all partitions");
             let next = other_next.split_off_mut(..ids).expect("sized for all partitions");
-            parts.push(Part { ids: first_id..first_id + ids as RowId, buckets, next, has_chains: false });
+            parts.push(RegionBuilder { ids: first_id..first_id + ids as RowId, buckets, next, has_chains: false });
             first_id += ids as RowId;
         }
         let crew = || (0..workers.min(rows.len() / 4096 + 1)).map(|_| Vec::new());
@@ -110,7 +110,7 @@ impl TableMemory {
         let has_chains = parts.iter().any(|part| part.has_chains);
         parts.iter_mut().filter(|part| has_chains && !part.has_chains).for_each(|part| part.next.fill(NO_ROW));
 
-        let region = |part: Part<'a, '_>| Region {
+        let region = |part: RegionBuilder<'a, '_>| Region {
             index: HashIndex::new(&*part.buckets, part.ids.len()),
             first_id: part.ids.start,
         };
@@ -128,7 +128,7 @@ impl TableMemory {
     ) -> Result<Table<'a>> {
         let Arrays { rows, marks, buckets, next } = self.arrays(pages, layout, vec![block])?;
         let (firsts, mut keys, mut last) = (buckets.as_flattened_mut(), 0, None);
-        for (id, row) in rows.runs(0..rows.id_limit()).flat_map(|(first, run)| (first..).zip(run.iter())) {
+        for (id, row) in rows.all_pages().flat_map(|(first, page)| (first..).zip(page.iter())) {
             next[id as usize] = NO_ROW;
             match last
                 .replace(id)
@@ -187,19 +187,19 @@ impl TableMemory {
 }
 
 /// One partition's share of the arrays.
-struct Part<'a, 'next> {
+struct RegionBuilder<'a, 'next> {
     ids: Range<RowId>,
     buckets: &'a mut [Bucket],
     next: &'next mut [RowId],
     has_chains: bool,
 }
 
-impl Part<'_, '_> {
+impl RegionBuilder<'_, '_> {
     fn index(&mut self, directory: &RowDirectory<'_>, hasher: Hasher, hashes: &mut Vec<u64>) {
         const AHEAD: usize = 32;
         self.buckets.fill([0; 8]);
         let (base, mut index) = (self.ids.start, HashIndex::new(&mut *self.buckets, self.ids.len()));
-        for (first_id, rows) in directory.runs(self.ids.clone()) {
+        for (first_id, rows) in directory.pages(self.ids.clone()) {
             hasher.hash(rows, hashes);
             specialized(
                 directory.layout().key_words(),

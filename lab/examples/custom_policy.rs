@@ -46,15 +46,15 @@ impl VictimPolicy for Typical {
 fn main() -> Result<()> {
     let folder = std::env::args_os().nth(1).map_or_else(|| PathBuf::from("results/custom_policy"), PathBuf::from);
     let measurements = Sweep::over([16 << 20, 32 << 20])
-        .eviction("longest-list", || Box::new(LongestList))
-        .victim("typical", || Arc::new(Typical))
+        .eviction_policy("longest-list", || Box::new(LongestList))
+        .victim_policy("typical", || Arc::new(Typical))
         .built_in(&["planned", "lru"], &["most-spilled", "largest"])?
         .repeats(1)
         .run(&folder, |run| {
             let items = table(["order", "item"], 4_000_000, |row| row * 7919 % 2_000_000);
             // One order in twenty is a copy of one of a few, which nobody asks for.
             let orders = table(["id", "price"], 2_000_000, |row| if row % 20 == 0 { -(row % 7) - 1 } else { row });
-            let join = Join::on([JoinKey::new("order", "id")]).victims(run.victims());
+            let join = Join::on([JoinKey::new("order", "id")]).victim_policy(run.victim_policy());
             Ok(join.run(run.pages(), run.counted(items), run.counted(orders))?.into())
         })?;
 
@@ -75,5 +75,5 @@ fn table(names: [&str; 2], rows: i64, key: fn(i64) -> i64) -> Batches {
         let columns = [Int64Array::from_iter_values(numbers.clone().map(key)), Int64Array::from_iter_values(numbers)];
         RecordBatch::try_new(batch_schema.clone(), columns.map(|column| Arc::new(column) as ArrayRef).to_vec()).unwrap()
     });
-    Batches::from_batches(schema, batches).expecting_rows(rows as u64)
+    Batches::from_batches(schema, batches).with_row_count_hint(rows as u64)
 }

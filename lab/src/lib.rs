@@ -2,14 +2,22 @@
 //! [`export`] its trace, or [`inspect`] its bytes.
 //!
 //! ```
-//! let demo = pagestore_lab::demo::Demo::generate(0.001)?;
-//! for run in demo.runs(&[16 << 20]) {
-//!     assert!(run?.is_right);
-//! }
-//! # Ok::<(), pagestore_rows::Error>(())
+//! use pagestore_lab::sweep::Sweep;
+//! use pagestore_rows::Batches;
+//! use pagestore_rows::arrow::{array::record_batch, datatypes as arrow_schema};
+//! use pagestore_sort::Sort;
+//!
+//! let (numbers, folder) = (record_batch!(("n", Int64, [3, 1, 2]))?, tempfile::tempdir()?);
+//! let sweep = Sweep::over([16 << 20, 32 << 20]).built_in(&["planned", "lru"], &["largest"])?.repeats(1);
+//! let measurements = sweep.run(&folder, |run| {
+//!     let sort = Sort::by(["n"]).victim_policy(run.victim_policy());
+//!     Ok(sort.run(run.pages(), Batches::from_batch(numbers.clone()))?.into())
+//! })?;
+//! assert_eq!(measurements.len(), 4);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub mod demo;
+mod demo;
 pub mod export;
 pub mod inspect;
 mod plot;
@@ -21,7 +29,8 @@ mod timeline;
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::demo::Demo;
     pub use crate::plot::{Figure, Panel, Scale};
     pub use crate::results::{ResultsFile, median, mib};
-    pub use crate::timeline::{Sample, Timeline, resident_bytes};
+    pub use crate::timeline::{Timeline, resident_bytes};
 }

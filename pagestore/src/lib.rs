@@ -40,6 +40,8 @@ mod budget;
 mod descriptor;
 mod error;
 pub mod eviction;
+#[doc(hidden)]
+pub mod internal;
 mod list;
 mod manager;
 mod memory;

@@ -20,7 +20,7 @@ pub struct PageList {
     name: u32,
     /// So many pages at the front have been prefetched.
     requested: usize,
-    unswizzler: Option<Unswizzler>,
+    pub(crate) unswizzler: Option<Unswizzler>,
 }
 
 impl BufferManager {
@@ -59,12 +59,6 @@ impl PageList {
     /// Whether it has been [given up](Self::give_up).
     pub fn is_given_up(&self) -> bool {
         self.next_use >= GIVEN_UP
-    }
-
-    /// Unstable: `unswizzler` gets each page that is pushed from now on, just before that page is written.
-    #[doc(hidden)]
-    pub fn unswizzle_with(&mut self, unswizzler: Unswizzler) {
-        self.unswizzler = Some(unswizzler);
     }
 
     /// The number of pages.

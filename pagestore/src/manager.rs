@@ -54,13 +54,6 @@ impl BufferManager {
     pub fn begin_phase(&self, name: &'static str) {
         self.pool.begin_phase(name);
     }
-
-    /// Unstable: asks `refuses` before each span or reservation is made. Only the first call counts.
-    #[cfg(feature = "fault-injection")]
-    #[doc(hidden)]
-    pub fn refuse_reservations_when(&self, refuses: impl Fn() -> bool + Send + Sync + 'static) {
-        self.pool.refuses_charge.get_or_init(|| Box::new(refuses));
-    }
 }
 
 impl BufferManagerBuilder {
@@ -90,7 +83,7 @@ impl BufferManagerBuilder {
     }
 
     /// Chooses which pages are evicted. The default is [`Planned`].
-    pub fn eviction(mut self, policy: Box<dyn EvictionPolicy>) -> Self {
+    pub fn eviction_policy(mut self, policy: Box<dyn EvictionPolicy>) -> Self {
         self.policy = policy;
         self
     }

@@ -166,10 +166,9 @@ impl PinnedPage {
         self.page
     }
 
-    /// The bytes, for a change that need not survive: a page with a copy in the spill store is
-    /// not written again on its account. Repairing pointers is such a change.
+    /// The bytes, without marking the page as written.
     #[inline]
-    pub fn patch(&mut self) -> &mut Memory {
+    pub(crate) fn patch(&mut self) -> &mut Memory {
         // SAFETY: `self` holds the pin and owns the page, and `&mut self` is exclusive.
         Memory::wrap_mut(unsafe { &mut *self.page.pool.frames.address(self.frame) })
     }

@@ -1,7 +1,5 @@
 //! What becomes of the pointers in a page when the pages that they point to move.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use crate::BufferManager;
 
 /// How rows find their long strings. To *swizzle* is to turn a stored offset into a live pointer.
@@ -23,12 +21,6 @@ impl BufferManager {
     /// The choice that was given to the builder.
     pub fn swizzling(&self) -> Swizzling {
         self.pool.settings.swizzling
-    }
-
-    /// Unstable: adds to [`Stats::pointers_swizzled`](crate::Stats::pointers_swizzled).
-    #[doc(hidden)]
-    pub fn count_swizzled(&self, pointers: usize) {
-        self.pool.pointers_swizzled.fetch_add(pointers as u64, Relaxed);
     }
 }
 

@@ -13,6 +13,9 @@ const WORKER_SCRATCH: usize = 1 << 20;
 /// heap is copied, and the manager's tables grow.
 const OVERHEAD: usize = WORKER_SCRATCH + 8 * PAGE_SIZE;
 
+/// The share of the spare budget for an operator's last phase. The rest is for reading ahead and for the next operator.
+pub const FINISHING_PERCENT: usize = 70;
+
 /// An operator's grant. It never falls below what one worker needs in the worst phase.
 pub struct Allowance {
     pages: BufferManager,

@@ -91,8 +91,13 @@ impl<'a> RowDirectory<'a> {
         (self.runs.len() << self.row_bits) as RowId
     }
 
-    /// The runs of rows that start within `ids`, each with the id of its first row.
-    pub fn runs(&self, ids: Range<RowId>) -> impl Iterator<Item = (RowId, Rows<'_>)> {
+    /// The rows page by page, each page with the id of its first row.
+    pub fn all_pages(&self) -> impl Iterator<Item = (RowId, Rows<'_>)> {
+        self.pages(0..self.id_limit())
+    }
+
+    /// Those of the pages that start within `ids`.
+    pub fn pages(&self, ids: Range<RowId>) -> impl Iterator<Item = (RowId, Rows<'_>)> {
         let run_at = |id: RowId| id.div_ceil(1 << self.row_bits);
         (run_at(ids.start)..run_at(ids.end))
             .map(|run| (run << self.row_bits, self.finder().rows_of(self.runs[run as usize])))

@@ -165,7 +165,7 @@ impl Layout {
 
     /// How many texts the key starts with.
     #[inline]
-    pub fn key_texts(&self) -> usize {
+    pub(crate) fn key_texts(&self) -> usize {
         self.shape.key_texts as usize
     }
 
@@ -193,7 +193,7 @@ impl Layout {
     }
 
     /// Whether a column is stored in arrow-row's encoding.
-    pub fn is_encoded(&self, column: usize) -> bool {
+    pub(crate) fn is_encoded(&self, column: usize) -> bool {
         self.encoders[column].is_some()
     }
 }

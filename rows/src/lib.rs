@@ -34,6 +34,7 @@ mod index;
 mod layout;
 mod lookups;
 mod names;
+mod printable;
 mod store;
 mod text;
 pub mod victim;
@@ -48,18 +49,19 @@ pub use pagestore::{self, BufferManager};
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::allowance::{Allowance, Shares};
+    pub use crate::allowance::{Allowance, FINISHING_PERCENT};
     pub use crate::convert::{Stage, batch_of, canonical_floats, for_each_cut, has_floats, substring, value_type};
     pub use crate::cpu::{atomics, prefetch_far, specialized, vectorized};
     pub use crate::directory::{RowDirectory, RowFinder, RowId};
     pub use crate::flow::relay;
-    pub use crate::hash::{Hasher, MOST_PARTITIONS, assign_partitions, partition_of};
+    pub use crate::hash::{Hasher, assign_partitions, partition_of};
     pub use crate::index::{Bucket, Guess, HashIndex};
     pub use crate::layout::{Column, Kind, Layout};
     pub use crate::lookups::{Indexed, LOOKUPS_AT_ONCE, Lookups};
-    pub use crate::names::{find_column, nearest_names, printable};
+    pub use crate::names::{find_column, find_columns, nearest_names};
+    pub use crate::printable::printable;
     pub use crate::store::{
-        BLOCK_BYTES, Partitioner, Partitions, PinnedRows, ReadAhead, RowBuffer, RowList, keep_what_fits,
+        BLOCK_BYTES, Partitioner, Partitions, PinnedRows, ReadAhead, RowAppender, RowBuffer, RowList, keep_what_fits,
     };
     pub use crate::text::Text;
     pub use crate::view::{Key, Row, Rows};

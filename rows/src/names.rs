@@ -15,24 +15,18 @@ pub fn find_column(schema: &Schema, name: &str) -> Result<usize> {
     }
 }
 
+/// The positions of the columns in `selection`, or of all columns if there is none.
+pub fn find_columns(schema: &Schema, selection: Option<&[String]>) -> Result<Vec<usize>> {
+    match selection {
+        Some(names) => names.iter().map(|name| find_column(schema, name)).collect(),
+        None => Ok((0..schema.fields().len()).collect()),
+    }
+}
+
 /// Up to three of `names` that are about as similar to `name` as the most similar one.
 pub fn nearest_names<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> Vec<String> {
     let similarity = |other: &str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
     let mut ranked: Vec<_> = names.map(|other| (similarity(other), other)).collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     ranked.iter().take(3).filter(|(score, _)| score + 0.15 >= ranked[0].0).map(|&(_, other)| other.into()).collect()
-}
-
-/// `text` with its control characters escaped, so that a terminal or a picture shows them and does not obey them.
-pub fn printable(text: &str) -> String {
-    let is_unsafe =
-        |character| matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}');
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character.is_control() || is_unsafe(character) {
-            true => shown.extend(character.escape_default()),
-            false => shown.push(character),
-        }
-    }
-    shown
 }

@@ -147,6 +147,11 @@ impl<'a> Rows<'a> {
         (0..self.shape.texts as usize).map(column).sum()
     }
 
+    /// How many bytes they and their texts take.
+    pub fn total_bytes(self) -> usize {
+        size_of_val(self.words()) + self.heap_bytes()
+    }
+
     /// Loads their texts in the order in which they lie, which is quicker than in the order in which they will be needed.
     pub fn warm_up_texts(self) {
         self.iter().flat_map(Row::texts).for_each(|text| text.prefetch());

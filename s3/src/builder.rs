@@ -18,7 +18,6 @@ use crate::store::MOST_OBJECT_PAGES;
 pub struct S3StoreBuilder {
     url: String,
     options: Vec<(String, String)>,
-    client: Option<Arc<dyn ObjectStore>>,
     object_bytes: usize,
     retries: usize,
 }
@@ -26,7 +25,7 @@ pub struct S3StoreBuilder {
 impl S3Store {
     /// A store under `url`, such as `s3://bucket/prefix`. It makes a folder of its own there.
     pub fn builder(url: impl Into<String>) -> S3StoreBuilder {
-        S3StoreBuilder { url: url.into(), options: Vec::new(), client: None, object_bytes: 8 << 20, retries: 5 }
+        S3StoreBuilder { url: url.into(), options: Vec::new(), object_bytes: 8 << 20, retries: 5 }
     }
 }
 
@@ -45,11 +44,6 @@ impl S3StoreBuilder {
         let is_option = |key: &str| key.starts_with("AWS_") && key.to_lowercase().parse::<AmazonS3ConfigKey>().is_ok();
         self.options.extend(variables.filter(|(key, _)| is_option(key)));
         self
-    }
-
-    /// Uses `client` instead of making one for S3. Of the URL, only the prefix then counts.
-    pub fn client(self, client: Arc<dyn ObjectStore>) -> Self {
-        Self { client: Some(client), ..self }
     }
 
     /// The size of an object, from one page to 32 MiB. The default is 8 MiB. Three are held in the budget.
@@ -73,8 +67,8 @@ impl S3StoreBuilder {
     /// If the URL or an option is wrong, or if the bucket cannot be written to.
     pub fn open(self) -> io::Result<S3Store> {
         let invalid = |problem: String| io::Error::new(io::ErrorKind::InvalidInput, problem);
-        let place = self.url.split_once("://").filter(|&(scheme, _)| scheme == "s3" || self.client.is_some());
-        let (_, place) = place.ok_or_else(|| invalid("it is not of the form s3://bucket/prefix".into()))?;
+        let place =
+            self.url.strip_prefix("s3://").ok_or_else(|| invalid("it is not of the form s3://bucket/prefix".into()))?;
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
         let folder = format!(
             "{}/pagestore-{:032x}",
@@ -82,11 +76,7 @@ impl S3StoreBuilder {
             fastrand::u128(..) ^ u128::from(std::process::id())
         );
         let folder = Path::parse(folder).map_err(|error| invalid(error.to_string()))?;
-        let client = self
-            .client
-            .clone()
-            .map_or_else(|| self.s3_client(bucket), Ok)
-            .map_err(|error| invalid(error.to_string()))?;
+        let client = self.s3_client(bucket).map_err(|error| invalid(error.to_string()))?;
         let remote = Remote::open(client, folder)?;
         Ok(S3Store::new(remote, self.url, (self.object_bytes / PAGE_SIZE).clamp(1, MOST_OBJECT_PAGES)))
     }

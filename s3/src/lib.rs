@@ -1,4 +1,4 @@
-//! A spill store on S3, or on any other [`object_store`].
+//! A spill store on S3, or on any server that speaks its protocol.
 //!
 //! A request takes tens of milliseconds and costs money, so pages are gathered into large objects, which are uploaded in
 //! the background. The manager's read-ahead fetches runs of pages by ranged requests. An object is deleted with its
@@ -20,6 +20,5 @@ mod remote;
 mod store;
 
 pub use builder::S3StoreBuilder;
-pub use object_store;
 pub use remote::Requests;
 pub use store::S3Store;

@@ -3,10 +3,10 @@
 use std::io::{Read, Write};
 use std::sync::Arc;
 
+use object_store::ObjectStore;
+use object_store::aws::AmazonS3Builder;
 use pagestore::spill::{PageBytes, Slot, SpillStore};
 use pagestore::{BufferManager, PAGE_SIZE};
-use pagestore_s3::object_store::ObjectStore;
-use pagestore_s3::object_store::aws::AmazonS3Builder;
 use pagestore_s3::{S3Store, S3StoreBuilder};
 use pagestore_testkit::s3::{BUCKET, Server};
 

@@ -15,20 +15,21 @@
 
 use std::cmp::Ordering;
 
-use pagestore_rows::internal::{Column, Hasher, Kind, Row, Rows, vectorized};
+use pagestore_rows::internal::{Column, Hasher, Kind, Row, Rows};
 
 use crate::SortKey;
+use crate::word_code::WordCode;
 
-const SIGN: u64 = 1 << 63;
+pub(crate) const SIGN: u64 = 1 << 63;
 
 /// The order of rows.
 pub(crate) struct Order {
-    parts: Vec<Part>,
+    segments: Vec<Segment>,
 }
 
 /// One digit, or all the digits of a text.
 #[derive(Clone, Copy)]
-struct Part {
+struct Segment {
     read: Read,
     /// Flips the sign bit, or every bit for a descending key.
     flip: u64,
@@ -54,56 +55,58 @@ struct Bits {
 /// Names one digit.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Position {
-    part: usize,
+    segment: usize,
     /// The first byte, in a text.
     depth: usize,
 }
 
 impl Order {
     pub(crate) fn new<'a>(keys: impl Iterator<Item = (Column, &'a SortKey)>) -> Self {
-        let mut parts = Vec::new();
+        let mut segments = Vec::new();
         for (column, key) in keys {
             let direction = if key.is_descending { u64::MAX } else { 0 };
             let bits = |offset: usize, bytes: usize| Bits::at(offset * 8, bytes * 8);
-            let unsigned = |bits: Bits| Part { read: Read::Bits(bits), flip: direction & bits.mask() };
-            let signed = |bits: Bits| Part { flip: unsigned(bits).flip ^ 1 << (bits.count - 1), ..unsigned(bits) };
+            let unsigned = |bits: Bits| Segment { read: Read::Bits(bits), flip: direction & bits.mask() };
+            let signed = |bits: Bits| Segment { flip: unsigned(bits).flip ^ 1 << (bits.count - 1), ..unsigned(bits) };
             if column.null_mask != 0 {
                 let bit = Bits::at(column.null_byte * 8 + column.null_mask.ilog2() as usize, 1);
-                parts.push(Part { read: Read::Bits(bit), flip: key.has_nulls_first.into() });
+                segments.push(Segment { read: Read::Bits(bit), flip: key.has_nulls_first.into() });
             }
             let Column { offset, width, .. } = column;
             match column.kind {
-                Kind::Signed if width == 16 => parts.extend([signed(bits(offset + 8, 8)), unsigned(bits(offset, 8))]),
-                Kind::Signed => parts.push(signed(bits(offset, width))),
-                Kind::Unsigned => parts.push(unsigned(bits(offset, width))),
-                Kind::Float => parts.push(Part { read: Read::Float(bits(offset, width)), flip: direction }),
+                Kind::Signed if width == 16 => {
+                    segments.extend([signed(bits(offset + 8, 8)), unsigned(bits(offset, 8))])
+                }
+                Kind::Signed => segments.push(signed(bits(offset, width))),
+                Kind::Unsigned => segments.push(unsigned(bits(offset, width))),
+                Kind::Float => segments.push(Segment { read: Read::Float(bits(offset, width)), flip: direction }),
                 Kind::Text => {
-                    parts.extend([
-                        Part { read: Read::Text(offset / width), flip: direction },
+                    segments.extend([
+                        Segment { read: Read::Text(offset / width), flip: direction },
                         unsigned(bits(offset, 4)),
                     ]);
                 }
-                Kind::Bytes => parts.extend((0..width).step_by(8).map(|start| Part {
+                Kind::Bytes => segments.extend((0..width).step_by(8).map(|start| Segment {
                     read: Read::BigEndian { offset: offset + start, len: (width - start).min(8) },
                     flip: direction,
                 })),
             }
         }
-        Self { parts }
+        Self { segments }
     }
 
     /// Orders by the hash of the row's key first.
     pub(crate) fn after_hash(mut self, hasher: Hasher) -> Self {
-        self.parts.insert(0, Part { read: Read::Hash(hasher), flip: 0 });
+        self.segments.insert(0, Segment { read: Read::Hash(hasher), flip: 0 });
         self
     }
 
     pub(crate) fn is_past_end(&self, position: Position) -> bool {
-        position.part == self.parts.len()
+        position.segment == self.segments.len()
     }
 
     pub(crate) fn is_text(&self, position: Position) -> bool {
-        matches!(self.parts[position.part].read, Read::Text(_))
+        matches!(self.segments[position.segment].read, Read::Text(_))
     }
 
     /// Writes each row's digit at `position` to `digits`, and returns the position that follows for these rows.
@@ -114,7 +117,7 @@ impl Order {
         rows: impl Iterator<Item = Row<'a>>,
         digits: &mut [u64],
     ) -> Position {
-        let Part { read, flip } = self.parts[position.part];
+        let Segment { read, flip } = self.segments[position.segment];
         let pairs = digits.iter_mut().zip(rows);
         match read {
             Read::Bits(bits) => pairs.for_each(|(digit, row)| *digit = bits.of(row) ^ flip),
@@ -134,7 +137,7 @@ impl Order {
                 }
             }
         }
-        Position { part: position.part + 1, depth: 0 }
+        Position { segment: position.segment + 1, depth: 0 }
     }
 
     /// Moves a position in a text past all the bytes that `rows` have in common there.
@@ -143,7 +146,9 @@ impl Order {
         position: Position,
         mut rows: impl Iterator<Item = Row<'a>>,
     ) -> Position {
-        let Some(&Part { read: Read::Text(index), .. }) = self.parts.get(position.part) else { return position };
+        let Some(&Segment { read: Read::Text(index), .. }) = self.segments.get(position.segment) else {
+            return position;
+        };
         let rest = |row: Row<'a>| row.texts()[index].bytes().get(position.depth..).unwrap_or_default();
         let Some(mut shared) = rows.next().map(rest) else { return position };
         for other in rows.map(rest) {
@@ -172,7 +177,9 @@ impl Order {
     #[inline(always)]
     pub(crate) fn compare_across(&self, position: Position, a: Row<'_>, other: &Order, b: Row<'_>) -> Ordering {
         let mut depth = position.depth;
-        for (&Part { read, flip }, other) in self.parts[position.part..].iter().zip(&other.parts[position.part..]) {
+        for (&Segment { read, flip }, other) in
+            self.segments[position.segment..].iter().zip(&other.segments[position.segment..])
+        {
             let (x, y) = match (read, other.read) {
                 (Read::Bits(ours), Read::Bits(theirs)) => (ours.of(a), theirs.of(b)),
                 (Read::Text(ours), Read::Text(theirs)) => {
@@ -218,7 +225,9 @@ impl Order {
 
     /// For rows of one word with one key and no NULLs: a way to sort the words themselves.
     pub(crate) fn word_code(&self) -> Option<WordCode> {
-        let [Part { read: read @ (Read::Bits(bits) | Read::Float(bits)), flip }] = self.parts[..] else { return None };
+        let [Segment { read: read @ (Read::Bits(bits) | Read::Float(bits)), flip }] = self.segments[..] else {
+            return None;
+        };
         let to_top = 64 - bits.count;
         let negative_nans = match (read, bits.count) {
             (Read::Float(_), 32) => Some(((1 << 23) - 1) << to_top),
@@ -284,54 +293,5 @@ fn big_endian(row: Row<'_>, offset: usize, len: usize) -> u64 {
     match len {
         8 => u64::from_be_bytes(row.value(offset)),
         _ => row.bytes()[offset..][..len].iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-    }
-}
-
-/// Maps a whole row of one word to a number that sorts in the wanted order, and back bit for bit.
-#[derive(Clone, Copy)]
-pub(crate) struct WordCode {
-    rotation: u32,
-    flip: u64,
-    key_mask: u64,
-    /// For a float: NaNs with the sign bit would sort first. Subtracting their number wraps them to the end.
-    negative_nans: Option<u64>,
-}
-
-impl WordCode {
-    pub(crate) fn encode(self, words: &[u64], codes: &mut [u64]) {
-        let pairs = codes.iter_mut().zip(words.iter().map(move |word| word.rotate_left(self.rotation)));
-        vectorized(
-            #[inline(always)]
-            move || match self.negative_nans {
-                None => pairs.for_each(|(code, word)| *code = word ^ self.flip),
-                Some(nans) => {
-                    pairs.for_each(|(code, word)| *code = (word ^ self.float_flip(word)).wrapping_sub(nans) ^ self.flip)
-                }
-            },
-        );
-    }
-
-    pub(crate) fn decode(self, codes: &mut [u64]) {
-        let unflip_float = move |word: u64| (word ^ self.float_flip(!word)).rotate_right(self.rotation);
-        vectorized(
-            #[inline(always)]
-            move || match self.negative_nans {
-                None => codes.iter_mut().for_each(|code| *code = (*code ^ self.flip).rotate_right(self.rotation)),
-                Some(nans) => {
-                    codes.iter_mut().for_each(|code| *code = unflip_float((*code ^ self.flip).wrapping_add(nans)))
-                }
-            },
-        );
-    }
-
-    /// All the key's bits for a negative float, and the sign for a positive one.
-    #[inline(always)]
-    fn float_flip(self, word: u64) -> u64 {
-        (word as i64 >> 63) as u64 & self.key_mask | SIGN
-    }
-
-    /// How many low bits of a code are not part of the key.
-    pub(crate) fn payload_bits(self) -> u32 {
-        self.key_mask.trailing_zeros()
     }
 }

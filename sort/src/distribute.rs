@@ -6,7 +6,9 @@
 use std::sync::OnceLock;
 
 use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::internal::{Allowance, BLOCK_BYTES, Partitioner, Partitions, PinnedRows, RowList, Rows, Stage};
+use pagestore_rows::internal::{
+    Allowance, BLOCK_BYTES, Partitioner, Partitions, PinnedRows, RowAppender, RowList, Rows, Stage,
+};
 use pagestore_rows::{BufferManager, Driver, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
@@ -20,6 +22,9 @@ const BUCKET_BYTES: usize = 512 << 10;
 
 /// Input is first collected as it comes. If it ends within this size, it is one bucket.
 const SAMPLE_BYTES: usize = 2 << 20;
+
+/// The share of the spare budget for open pages and pieces. The rest keeps full pages in memory.
+const SCATTERING_PERCENT: usize = 50;
 const SAMPLE_ROWS: usize = 32 << 10;
 
 /// The rows of one range of keys.
@@ -94,7 +99,7 @@ impl Sink for Distributor<'_> {
         let (shared, layout) = (&self.shared, &self.shared.plan.layout);
         shared.pages.begin_phase("sort: scatter");
         let wanted = Partitioner::pinned_bytes(layout, shared.plan.most_buckets) + MOST_FOOTPRINT;
-        let shares = self.allowance.divide(most, wanted, 50)?;
+        let shares = self.allowance.divide(most, wanted, SCATTERING_PERCENT)?;
         let for_buckets = (shares.bytes_each / 4 * 3).min(shares.bytes_each - 3 * BLOCK_BYTES);
         let most_buckets = Partitioner::most_partitions(layout, for_buckets).min(shared.plan.most_buckets);
         let piece_bytes = piece_bytes(layout, shares.bytes_each - Partitioner::pinned_bytes(layout, most_buckets + 1));
@@ -102,7 +107,7 @@ impl Sink for Distributor<'_> {
             if let Some(limit) = shared.plan.limit {
                 return Box::new(TopWriter::new(shared, limit, shares.bytes_each));
             }
-            let sample = Phase::Sampling(Partitioner::new(vec![shared.undivided.lock().sibling()]));
+            let sample = Phase::Sampling(RowAppender::new(shared.undivided.lock().sibling()));
             let rows = RowWriter {
                 shared,
                 most_buckets,
@@ -126,8 +131,7 @@ impl Shared<'_> {
     }
 
     fn choose_ranges(&self, sample: &PinnedRows, most_buckets: usize) -> Ranges {
-        let row_bytes =
-            sample.pages().map(|rows| size_of_val(rows.words()) + rows.heap_bytes()).sum::<usize>() / sample.len();
+        let row_bytes = sample.pages().map(Rows::total_bytes).sum::<usize>() / sample.len();
         let bytes = self.row_count_hint.map(|rows| (rows as usize).saturating_mul(row_bytes));
         let wanted = bytes.map_or(512, |bytes| bytes / BUCKET_BYTES);
         let rows: Vec<_> = sample.pages().flat_map(Rows::iter).step_by(sample.len().div_ceil(SAMPLE_ROWS)).collect();
@@ -153,7 +157,7 @@ impl Writer for BucketWriter<'_> {
 
     fn finish(self: Box<Self>) -> Result<()> {
         match self.rows.phase {
-            Phase::Sampling(mut appender) => self.rows.shared.undivided.lock().append(appender.take(0)),
+            Phase::Sampling(mut appender) => self.rows.shared.undivided.lock().append(appender.take()),
             Phase::Scattering(scatterer) => scatterer.ranges.buckets.collect(scatterer.partitioner),
         }
         Ok(())
@@ -169,7 +173,7 @@ struct RowWriter<'a> {
 }
 
 enum Phase<'a> {
-    Sampling(Partitioner),
+    Sampling(RowAppender),
     Scattering(Scatterer<'a>),
 }
 
@@ -181,8 +185,8 @@ impl RowWriter<'_> {
                 appender.append(rows)?;
                 // A sample needs no entries, so it may be larger than a piece.
                 let sample_bytes = self.piece_bytes.max(BLOCK_BYTES);
-                if appender.full_pages(0).bytes() >= SAMPLE_BYTES.min(sample_bytes) {
-                    let mut collected = appender.take(0);
+                if appender.full_pages().bytes() >= SAMPLE_BYTES.min(sample_bytes) {
+                    let mut collected = appender.take();
                     let _alone = (collected.largest_block() > BLOCK_BYTES).then(|| shared.long_rows.lock());
                     let sample = collected.pin_front(sample_bytes)?;
                     let ranges = shared.ranges.get_or_init(|| shared.choose_ranges(&sample, self.most_buckets));

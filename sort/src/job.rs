@@ -1,7 +1,7 @@
 //! One run of a sort: its two phases, and the memory of each.
 
 use pagestore_rows::arrow::datatypes::SchemaRef;
-use pagestore_rows::internal::{Allowance, BLOCK_BYTES};
+use pagestore_rows::internal::{Allowance, BLOCK_BYTES, FINISHING_PERCENT};
 use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
 
 use crate::deliver::Deliverer;
@@ -48,7 +48,7 @@ impl Source for SortJob {
         allowance.expect_blocks_of(buckets.iter().flat_map(|bucket| bucket.runs.iter().chain([&bucket.unsorted])));
         let part_bytes = sink.part_bytes();
         let mut outlets = driver.open(sink, allowance.affordable_workers())?;
-        let shares = allowance.divide(outlets.len(), 4 * MOST_FOOTPRINT, 70)?;
+        let shares = allowance.divide(outlets.len(), 4 * MOST_FOOTPRINT, FINISHING_PERCENT)?;
         let merger = Merger { pages, plan: &plan, driver, workers: shares.workers, bytes_each: shares.bytes_each };
         Deliverer { merger, outlets: &mut outlets[..shares.workers], part_bytes, next_part: 0 }.deliver(buckets)?;
         drop(allowance);

@@ -8,10 +8,9 @@
 //!
 //! let pages = BufferManager::builder().memory(64 << 20).build()?;
 //! let fruit = record_batch!(("name", Utf8, ["fig", "yam", "nut"]), ("price", Int32, [3, 9, 5]))?;
-//! let input = Batches::from_batches(fruit.schema(), [fruit]);
 //!
-//! let mut sorted = Sort::by([SortKey::descending("price")]).select(["name"]).run(&pages, input)?;
-//! assert_eq!(sorted.next().unwrap()?, record_batch!(("name", Utf8, ["yam", "nut", "fig"]))?);
+//! let sorted = Sort::by([SortKey::descending("price")]).select(["name"]).run(&pages, Batches::from_batch(fruit))?;
+//! assert_eq!(sorted.concat()?, record_batch!(("name", Utf8, ["yam", "nut", "fig"]))?);
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
 //!
@@ -34,12 +33,14 @@ mod row_sort;
 mod sort;
 mod splitters;
 mod top;
+mod word_code;
 
-pub use sort::{Merge, Sort, SortKey};
+pub use sort::{Sort, SortKey, SortStrategy};
 
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::normalized::NormalizedKey;
     pub use crate::row_sort::RowSort;
+    pub use crate::sort::without_merge_path;
 }

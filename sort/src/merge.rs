@@ -7,12 +7,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use pagestore_rows::internal::{Partitioner, PinnedRows, Row, RowList, Rows};
+use pagestore_rows::internal::{Partitioner, PinnedRows, Row, RowAppender, RowList, Rows};
 use pagestore_rows::pagestore::PAGE_SIZE;
 use pagestore_rows::{BufferManager, Driver, Result};
 use parking_lot::Mutex;
 
-use crate::Merge;
+use crate::SortStrategy;
 use crate::digits::Order;
 use crate::merge_path::{RunView, cut, rank};
 use crate::piece::{Sorter, piece_bytes};
@@ -75,9 +75,9 @@ impl Merger<'_> {
     /// Merges the shortest runs until the rest can be merged at once.
     pub(crate) fn reduce(&self, mut runs: Vec<RowList>) -> Result<Vec<RowList>> {
         let block = runs.iter().map(RowList::largest_block).max().unwrap_or(PAGE_SIZE) + PAGE_SIZE;
-        let fan_in = match self.plan.merge {
-            Merge::KWay => (self.pinnable_bytes() / 2 / block).clamp(2, MOST_FAN_IN),
-            Merge::Cascade => 2,
+        let fan_in = match self.plan.strategy {
+            SortStrategy::KWay => (self.pinnable_bytes() / 2 / block).clamp(2, MOST_FAN_IN),
+            SortStrategy::Cascade => 2,
         };
         runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
         while runs.len() > fan_in {
@@ -93,9 +93,9 @@ impl Merger<'_> {
         let merged = RowList::new(self.pages, &self.plan.layout);
         let parts = Mutex::new(std::collections::BTreeMap::new());
         self.merge(runs, &mut vec![(); self.workers], usize::MAX, |(), sorter, part, share| {
-            let mut appender = Partitioner::new(vec![merged.sibling()]);
+            let mut appender = RowAppender::new(merged.sibling());
             share.for_each(sorter, |rows| appender.append(rows))?;
-            parts.lock().insert(part, appender.take(0));
+            parts.lock().insert(part, appender.take());
             Ok(())
         })?;
         Ok(parts.into_inner().into_values().fold(merged, |mut merged, part| {

@@ -14,14 +14,15 @@
 use std::ops::Range;
 
 use pagestore_rows::internal::{
-    BLOCK_BYTES, Bump, Layout, Partitioner, PinnedRows, Row, RowDirectory, RowFinder, RowId, RowList, Rows, vectorized,
+    BLOCK_BYTES, Bump, Layout, PinnedRows, Row, RowAppender, RowDirectory, RowFinder, RowId, RowList, Rows, vectorized,
 };
 use pagestore_rows::pagestore::Span;
 use pagestore_rows::{BufferManager, Result};
 
-use crate::digits::{Order, Position, WordCode};
+use crate::digits::{Order, Position};
 use crate::plan::Plan;
 use crate::radix::Radix;
+use crate::word_code::WordCode;
 
 /// An entry and its place in the scratch array.
 const SCRATCH_PER_ROW: usize = 16;
@@ -59,9 +60,9 @@ impl<'a> Sorter<'a> {
             run.append_pinned(piece);
             return Ok(run);
         }
-        let mut appender = Partitioner::new(vec![run]);
+        let mut appender = RowAppender::new(run);
         self.sort(piece.pages(), |rows| appender.append(rows))?;
-        Ok(appender.take(0))
+        Ok(appender.take())
     }
 
     /// Calls `each` with all the rows of `pieces`, in order.
@@ -86,7 +87,7 @@ impl<'a> Sorter<'a> {
             sort_words(&mut self.radix, code, &directory, entries, scratch);
             return each(Rows::from_plain_words(layout, entries));
         }
-        directory.runs(0..directory.id_limit()).for_each(|(_, rows)| rows.warm_up_texts());
+        directory.all_pages().for_each(|(_, rows)| rows.warm_up_texts());
         let id_bits = directory.id_limit().next_power_of_two().ilog2();
         let refiner = Refiner { order, directory: &directory, rows: directory.finder(), id_bits };
         vectorized(
@@ -106,7 +107,7 @@ impl<'a> Sorter<'a> {
 /// Rows of one word need no entries: they are sorted themselves.
 fn sort_words(radix: &mut Radix, code: WordCode, directory: &RowDirectory<'_>, words: &mut [u64], scratch: &mut [u64]) {
     let mut filled = 0;
-    for (_, rows) in directory.runs(0..directory.id_limit()) {
+    for (_, rows) in directory.all_pages() {
         code.encode(rows.words(), &mut words[filled..]);
         filled += rows.len();
     }
@@ -126,7 +127,7 @@ impl<'a> Refiner<'a> {
     #[inline(always)]
     fn sort(self, radix: &mut Radix, entries: &mut [u64], scratch: &mut [u64]) {
         let mut filled = 0;
-        for (first, rows) in self.directory.runs(0..self.directory.id_limit()) {
+        for (first, rows) in self.directory.all_pages() {
             entries[filled..][..rows.len()].iter_mut().zip(u64::from(first)..).for_each(|(entry, id)| *entry = id);
             filled += rows.len();
         }

@@ -7,19 +7,19 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pagestore_rows::internal::{Layout, canonical_floats, find_column, has_floats, value_type};
+use pagestore_rows::internal::{Layout, canonical_floats, find_column, find_columns, has_floats, value_type};
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
 use pagestore_rows::{Error, Result, Turn};
 
 use crate::digits::Order;
-use crate::{Merge, Sort, SortKey};
+use crate::{Sort, SortKey, SortStrategy};
 
 pub(crate) struct Plan {
     pub(crate) layout: Arc<Layout>,
     pub(crate) order: Order,
     pub(crate) output: SchemaRef,
     pub(crate) limit: Option<usize>,
-    pub(crate) merge: Merge,
+    pub(crate) strategy: SortStrategy,
     pub(crate) has_merge_path: bool,
     pub(crate) most_buckets: usize,
     pub(crate) victims: Arc<dyn VictimPolicy>,
@@ -40,10 +40,7 @@ impl Plan {
         if sort.keys.is_empty() {
             return Err(Error::Invalid("a sort needs at least one key".into()));
         }
-        let selected: Vec<usize> = match &sort.selection {
-            Some(names) => names.iter().map(|name| find_column(input, name)).collect::<Result<_>>()?,
-            None => (0..input.fields().len()).collect(),
-        };
+        let selected = find_columns(input, sort.selection.as_deref())?;
         let mut origins: Vec<Origin> = selected.iter().copied().map(Origin::Column).collect();
         let mut field_of = |origin: Origin| {
             origins.iter().position(|&other| other == origin).unwrap_or_else(|| {
@@ -74,7 +71,7 @@ impl Plan {
             layout,
             output: Arc::new(input.project(&selected)?),
             limit: sort.limit,
-            merge: sort.merge,
+            strategy: sort.strategy,
             has_merge_path: sort.has_merge_path,
             most_buckets: sort.most_buckets,
             victims: sort.victims.clone(),
@@ -90,7 +87,7 @@ impl Plan {
             order,
             output,
             limit: None,
-            merge: Merge::KWay,
+            strategy: SortStrategy::KWay,
             has_merge_path: true,
             most_buckets: 1,
             victims: Arc::new(MostSpilled),

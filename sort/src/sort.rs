@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pagestore_rows::arrow::compute::SortOptions;
 use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
 use pagestore_rows::{Batches, BufferManager, Result};
@@ -22,6 +23,11 @@ pub struct SortKey {
 }
 
 impl SortKey {
+    /// In the order that Arrow's `options` say.
+    pub fn new(column: impl Into<String>, options: SortOptions) -> Self {
+        Self { column: column.into(), is_descending: options.descending, has_nulls_first: options.nulls_first }
+    }
+
     /// The least value first, and NULLs last.
     pub fn ascending(column: impl Into<String>) -> Self {
         Self { column: column.into(), is_descending: false, has_nulls_first: false }
@@ -42,21 +48,30 @@ impl SortKey {
         &self.column
     }
 
-    /// Whether the greatest value comes first.
-    pub fn is_descending(&self) -> bool {
-        self.is_descending
-    }
-
-    /// Whether NULLs come before all values.
-    pub fn has_nulls_first(&self) -> bool {
-        self.has_nulls_first
+    /// The direction and the place of NULLs.
+    pub fn options(&self) -> SortOptions {
+        SortOptions::new(self.is_descending, self.has_nulls_first)
     }
 }
 
-/// How sorted runs become one. Both forms divide the work among threads by Merge Path.
+/// The column in ascending order.
+impl From<&str> for SortKey {
+    fn from(column: &str) -> Self {
+        Self::ascending(column)
+    }
+}
+
+/// The column in ascending order.
+impl From<String> for SortKey {
+    fn from(column: String) -> Self {
+        Self::ascending(column)
+    }
+}
+
+/// How sorted runs become one. Both forms divide the work among threads by Merge Path. It never changes the answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Merge {
+pub enum SortStrategy {
     /// As many runs at once as the budget allows.
     #[default]
     KWay,
@@ -72,7 +87,7 @@ pub struct Sort {
     pub(crate) selection: Option<Vec<String>>,
     pub(crate) limit: Option<usize>,
     pub(crate) is_stable: bool,
-    pub(crate) merge: Merge,
+    pub(crate) strategy: SortStrategy,
     pub(crate) has_merge_path: bool,
     pub(crate) most_buckets: usize,
     pub(crate) victims: Arc<dyn VictimPolicy>,
@@ -80,14 +95,14 @@ pub struct Sort {
 
 impl Sort {
     /// Sorts by the first of `keys`, breaks ties by the second, and so on.
-    pub fn by(keys: impl IntoIterator<Item = SortKey>) -> Self {
-        let keys = keys.into_iter().collect();
+    pub fn by(keys: impl IntoIterator<Item = impl Into<SortKey>>) -> Self {
+        let keys = keys.into_iter().map(Into::into).collect();
         Self {
             keys,
             selection: None,
             limit: None,
             is_stable: false,
-            merge: Merge::default(),
+            strategy: SortStrategy::default(),
             has_merge_path: true,
             most_buckets: 1024,
             victims: Arc::new(MostSpilled),
@@ -110,14 +125,8 @@ impl Sort {
     }
 
     /// Chooses how runs are merged.
-    pub fn merge(self, merge: Merge) -> Self {
-        Self { merge, ..self }
-    }
-
-    /// Unstable: leaves each merge to one thread, to measure what Merge Path gains.
-    #[doc(hidden)]
-    pub fn without_merge_path(self) -> Self {
-        Self { has_merge_path: false, ..self }
+    pub fn strategy(self, strategy: SortStrategy) -> Self {
+        Self { strategy, ..self }
     }
 
     /// Spreads the input over at most so many ranges of keys, up to 4,096. The default is 1,024.
@@ -128,7 +137,7 @@ impl Sort {
     }
 
     /// Chooses which ranges of keys are given up when memory is short. The default is [`MostSpilled`].
-    pub fn victims(self, policy: Arc<dyn VictimPolicy>) -> Self {
+    pub fn victim_policy(self, policy: Arc<dyn VictimPolicy>) -> Self {
         Self { victims: policy, ..self }
     }
 
@@ -148,4 +157,9 @@ impl Sort {
         let input = input.into();
         Ok(Batches::new(SortJob::new(pages, Plan::new(self, &input.schema())?, input)?))
     }
+}
+
+/// Leaves each merge to one thread, to measure what Merge Path gains.
+pub fn without_merge_path(sort: Sort) -> Sort {
+    Sort { has_merge_path: false, ..sort }
 }

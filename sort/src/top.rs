@@ -2,7 +2,7 @@
 //! better than the worst of those.
 
 use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::internal::{BLOCK_BYTES, Bump, Partitioner, RowBuffer, RowList, Rows, Stage};
+use pagestore_rows::internal::{BLOCK_BYTES, Bump, Partitioner, RowAppender, RowBuffer, RowList, Rows, Stage};
 use pagestore_rows::{Result, Turn, Writer};
 
 use crate::distribute::Shared;
@@ -24,7 +24,7 @@ struct Best<'a> {
     limit: usize,
     bytes: usize,
     sorter: Sorter<'a>,
-    unsorted: Partitioner,
+    unsorted: RowAppender,
     runs: Vec<RowList>,
     /// The last of `limit` rows that are known.
     threshold: Option<RowBuffer>,
@@ -39,7 +39,7 @@ impl<'a> TopWriter<'a> {
             limit,
             bytes: bytes - Partitioner::pinned_bytes(&shared.plan.layout, 1),
             sorter: Sorter::new(shared.pages, shared.plan),
-            unsorted: Partitioner::new(vec![RowList::new(shared.pages, &shared.plan.layout)]),
+            unsorted: RowAppender::new(RowList::new(shared.pages, &shared.plan.layout)),
             runs: Vec::new(),
             threshold: None,
             survivors: Vec::new(),
@@ -75,7 +75,7 @@ impl Best<'_> {
             rows = rows.select(&self.survivors, &self.scratch);
         }
         self.unsorted.append(rows)?;
-        let unsorted = self.unsorted.full_pages(0);
+        let unsorted = self.unsorted.full_pages();
         if unsorted.len() >= self.limit.max(LEAST_BATCH_ROWS) || unsorted.bytes() + BLOCK_BYTES >= self.piece_bytes() {
             self.sort_unsorted()?;
             if self.runs.iter().map(RowList::len).sum::<usize>() / 2 >= self.limit {
@@ -90,7 +90,7 @@ impl Best<'_> {
     }
 
     fn sort_unsorted(&mut self) -> Result<()> {
-        let mut unsorted = self.unsorted.take(0);
+        let mut unsorted = self.unsorted.take();
         while !unsorted.is_empty() {
             let piece = unsorted.pin_front(self.piece_bytes())?;
             self.runs.push(self.sorter.make_run(piece, self.shared.new_run())?);

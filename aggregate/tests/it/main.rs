@@ -6,7 +6,7 @@ mod spilling;
 
 use std::sync::Arc;
 
-use pagestore_aggregate::{Aggregate, Function, GroupKey, Strategy};
+use pagestore_aggregate::{Aggregate, AggregateStrategy, Function, GroupKey};
 use pagestore_rows::arrow::array::{Array, ArrayRef, RecordBatch};
 use pagestore_testkit::{Row, Setting, Value, rows_of, sorted, stream, table};
 

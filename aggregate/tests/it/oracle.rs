@@ -140,12 +140,16 @@ fn every_cardinality_and_strategy_in_memory_and_at_the_minimum() {
         let input = measurements(&mut random, 60_000, &keys);
         check(&input, 2, &plain_functions(2), |aggregate| {
             let forced = |strategy| aggregate.clone().strategy(strategy);
-            let mut results =
-                vec![run_spilled(&forced(Strategy::PartitionFirst), &input), run(Setting::ROOMY, aggregate, &input)];
-            results.extend([Strategy::Adaptive, Strategy::PreAggregate].map(|strategy| match distinct {
-                ..30_000 => run(Setting::MINIMUM, &forced(strategy), &input),
-                _ => run_spilled(&forced(strategy), &input),
-            }));
+            let mut results = vec![
+                run_spilled(&forced(AggregateStrategy::PartitionFirst), &input),
+                run(Setting::ROOMY, aggregate, &input),
+            ];
+            results.extend([AggregateStrategy::Adaptive, AggregateStrategy::PreAggregate].map(
+                |strategy| match distinct {
+                    ..30_000 => run(Setting::MINIMUM, &forced(strategy), &input),
+                    _ => run_spilled(&forced(strategy), &input),
+                },
+            ));
             results
         });
     }

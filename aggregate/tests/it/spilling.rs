@@ -1,5 +1,6 @@
 //! States that grow, and groups that meet again after a spill.
 
+use pagestore_aggregate::internal::with_hasher;
 use pagestore_rows::Batches;
 use pagestore_rows::arrow::array::{Int64Array, StringArray};
 use pagestore_rows::internal::Hasher;
@@ -13,7 +14,8 @@ fn colliding_keys_stay_apart_and_equal_keys_meet() {
         "k",
         array(StringArray::from_iter_values((0..4 * keys).map(|row| format!("key number {:>20}", row % keys)))),
     )]);
-    let rows = run_spilled(&Aggregate::by(["k"]).compute([Function::count_rows()]).hasher(Hasher::colliding()), &input);
+    let rows =
+        run_spilled(&with_hasher(Aggregate::by(["k"]).compute([Function::count_rows()]), Hasher::colliding()), &input);
     assert!(rows.len() == keys && rows.iter().all(|row| row[1] == 4.into()));
 }
 
@@ -47,7 +49,7 @@ fn one_group_has_more_values_than_the_budget_holds() {
 fn long_values_are_keys() {
     let lengths = || (32_700..=32_800).cycle().take(909).chain([5 << 20; 2]);
     let input = table([("k", array(StringArray::from_iter_values(lengths().map(|len| "k".repeat(len)))))]);
-    let aggregate = Aggregate::by(["k"]).compute([Function::count_rows()]).strategy(Strategy::PartitionFirst);
+    let aggregate = Aggregate::by(["k"]).compute([Function::count_rows()]).strategy(AggregateStrategy::PartitionFirst);
     let rows = sorted(
         Setting { budget: Some(36 << 20), threads: 2 }.run_spilled(|pages| aggregate.run(pages, stream(&input))),
     );

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use pagestore_aggregate::{Aggregate, Function, Strategy};
+use pagestore_aggregate::{Aggregate, AggregateStrategy, Function};
 use pagestore_lab::internal::{Figure, Panel, Scale};
 use pagestore_rows::{Batches, BufferManager, Collection, Driver, Result};
 
@@ -33,8 +33,8 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
                 Digest::of_stream(grouping.clone().strategy(strategy).run(pages, table.stream())?, &settings.driver())
             };
             let methods: [(&str, Method<'_>); 3] = [
-                ("adaptive (default)", &|pages| of_states(Strategy::Adaptive, pages)),
-                ("pre-aggregated states", &|pages| of_states(Strategy::PreAggregate, pages)),
+                ("adaptive (default)", &|pages| of_states(AggregateStrategy::Adaptive, pages)),
+                ("pre-aggregated states", &|pages| of_states(AggregateStrategy::PreAggregate, pages)),
                 ("input rows", &|pages| spilling_rows(&grouping, &table, pages, &settings.driver())),
             ];
             for (name, method) in methods {
@@ -71,7 +71,7 @@ fn spilling_rows(grouping: &Aggregate, table: &Table, pages: &BufferManager, dri
             Ok(())
         })?;
         collection.clear(partition);
-        let groups = grouping.run(pages, Batches::from_batches(schema.clone(), batches).expecting_rows(rows))?;
+        let groups = grouping.run(pages, Batches::from_batches(schema.clone(), batches).with_row_count_hint(rows))?;
         let part = Digest::of_stream(groups, &Driver::new(1))?;
         let mut total = total.lock().unwrap();
         *total = total.and(part);

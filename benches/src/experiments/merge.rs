@@ -2,7 +2,8 @@
 
 use pagestore_lab::internal::{Figure, Panel, Scale};
 use pagestore_rows::Result;
-use pagestore_sort::{Merge, Sort, SortKey};
+use pagestore_sort::internal::without_merge_path;
+use pagestore_sort::{Sort, SortKey, SortStrategy};
 
 use crate::Settings;
 use crate::digest::Digest;
@@ -14,13 +15,14 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
     let table = settings.shape(Shape::of(16_000_000)).generate();
     let expected = Expected::Sorted(Digest::of(table.rows()));
     let sort = Sort::by([SortKey::ascending("k")]);
-    let [k_way, cascade] = [Merge::KWay, Merge::Cascade].map(|merge| sort.clone().most_buckets(1).merge(merge));
+    let [k_way, cascade] =
+        [SortStrategy::KWay, SortStrategy::Cascade].map(|merge| sort.clone().most_buckets(1).strategy(merge));
     let plans = [
         ("buckets (default)", sort),
         ("k-way", k_way.clone()),
-        ("k-way, no Merge Path", k_way.without_merge_path()),
+        ("k-way, no Merge Path", without_merge_path(k_way)),
         ("cascade", cascade.clone()),
-        ("cascade, no Merge Path", cascade.without_merge_path()),
+        ("cascade, no Merge Path", without_merge_path(cascade)),
     ];
 
     let mut report = Report::new(settings, "merge", "budget_mib,plan,seconds,mib_written")?;

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use pagestore_join::{Join, JoinKey, SpillStrategy};
+use pagestore_join::{Join, JoinKey, JoinStrategy};
 use pagestore_lab::internal::{Figure, Panel, Scale};
 use pagestore_rows::Result;
 
@@ -14,10 +14,10 @@ use crate::generator::{KeyType, Shape};
 use crate::report::Report;
 use crate::timing::Expected;
 
-const STRATEGIES: [(&str, SpillStrategy); 3] = [
-    ("rehash (default)", SpillStrategy::Rehash),
-    ("merge on keys", SpillStrategy::MergeKeys),
-    ("merge on hashes", SpillStrategy::MergeHashes),
+const STRATEGIES: [(&str, JoinStrategy); 3] = [
+    ("rehash (default)", JoinStrategy::Rehash),
+    ("merge on keys", JoinStrategy::MergeKeys),
+    ("merge on hashes", JoinStrategy::MergeHashes),
 ];
 
 pub(super) fn run(settings: &Settings) -> Result<()> {

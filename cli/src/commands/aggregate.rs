@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use pagestore_aggregate::{Aggregate, Function, GroupKey, Strategy};
+use pagestore_aggregate::internal::{input_columns, is_arbitrary};
+use pagestore_aggregate::{Aggregate, AggregateStrategy, Function, GroupKey};
 use pagestore_files::Location;
-use pagestore_files::internal::Purpose;
+use pagestore_files::internal::{JobInput, Purpose};
 use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::Schema;
 
@@ -46,17 +47,17 @@ impl Operation for AggregateArgs {
         let functions =
             self.agg.as_deref().map_or(Ok(Vec::new()), |agg| syntax::functions(agg, &schema, &mut argument))?;
         let results = keys.len()..keys.len() + functions.len();
-        let arbitrary = results.clone().filter(|at| functions[at - keys.len()].is_arbitrary()).collect();
+        let arbitrary = results.clone().filter(|at| is_arbitrary(&functions[at - keys.len()])).collect();
         let spellings = spelled.iter().map(|&at| Function::min(&asked[at].column).named(&asked[at].name));
-        let aggregate = Aggregate::by(keys).compute(functions).compute(spellings).victims(inputs.victims.clone());
+        let aggregate = Aggregate::by(keys).compute(functions).compute(spellings).victim_policy(inputs.victims.clone());
         let aggregate = aggregate.strategy(match self.strategy {
-            GroupingName::Adaptive => Strategy::Adaptive,
-            GroupingName::PreAggregate => Strategy::PreAggregate,
-            GroupingName::PartitionFirst => Strategy::PartitionFirst,
+            GroupingName::Adaptive => AggregateStrategy::Adaptive,
+            GroupingName::PreAggregate => AggregateStrategy::PreAggregate,
+            GroupingName::PartitionFirst => AggregateStrategy::PartitionFirst,
         });
 
         let key_columns: Vec<_> = asked.iter().map(|key| &key.column).collect();
-        let input = input.select(aggregate.input_columns())?.prefer_dictionaries(&key_columns);
+        let input = input.select(input_columns(&aggregate))?.prefer_dictionaries(&key_columns);
         let mut declared = aggregate.output_schema(&input.schema())?;
         let rounded = results.clone().filter(|&at| declared.field(at).data_type().is_floating()).collect();
         let mut batches = aggregate.run(inputs.pages, inputs.read(input)?)?;

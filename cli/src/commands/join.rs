@@ -3,8 +3,10 @@
 use std::slice;
 use std::sync::Arc;
 
+use pagestore_files::internal::JobInput;
 use pagestore_files::{Location, OpenInput};
-use pagestore_join::{Join, JoinKey, JoinKind, Side, SpillStrategy};
+use pagestore_join::internal::input_columns;
+use pagestore_join::{Join, JoinKey, JoinKind, JoinStrategy, Side};
 use pagestore_rows::Result;
 
 use super::{Operation, Planned, Promise, assemble, names, visible};
@@ -25,7 +27,7 @@ impl Operation for JoinArgs {
         let [mut left, mut right] = inputs.open([slice::from_ref(&self.left), slice::from_ref(&self.right)])?;
         let (keys, stand_ins) = self.keys(&mut left, &mut right)?;
         let schemas = [left.schema(), right.schema()];
-        let mut join = self.on_keys(keys).victims(inputs.victims.clone());
+        let mut join = self.on_keys(keys).victim_policy(inputs.victims.clone());
         let offered = join.output_schema(&schemas[0], &schemas[1])?;
         let known = visible(&offered);
         let mut selection = self.select.as_deref().map(|select| syntax::columns(select, &known)).transpose()?;
@@ -46,7 +48,7 @@ impl Operation for JoinArgs {
             join = join.select(columns);
         }
         let mut declared = join.output_schema(&schemas[0], &schemas[1])?;
-        let [left_columns, right_columns] = join.input_columns(&schemas[0], &schemas[1])?;
+        let [left_columns, right_columns] = input_columns(&join, &schemas[0], &schemas[1])?;
         let read = |input: OpenInput, columns: Vec<usize>| inputs.read(input.blank_except(&columns));
         let mut batches = join.run(inputs.pages, read(left, left_columns)?, read(right, right_columns)?)?;
         if has_stand_ins {
@@ -91,10 +93,10 @@ impl JoinArgs {
             How::NotIn => JoinKind::NotIn,
         };
         let join = Join::on(keys).kind(kind).strategy(match self.strategy {
-            JoiningName::Rehash => SpillStrategy::Rehash,
-            JoiningName::MergeKeys => SpillStrategy::MergeKeys,
-            JoiningName::MergeHashes => SpillStrategy::MergeHashes,
-            JoiningName::NestedLoops => SpillStrategy::NestedLoops,
+            JoiningName::Rehash => JoinStrategy::Rehash,
+            JoiningName::MergeKeys => JoinStrategy::MergeKeys,
+            JoiningName::MergeHashes => JoinStrategy::MergeHashes,
+            JoiningName::NestedLoops => JoinStrategy::NestedLoops,
         });
         let join = match self.build {
             Some(SideName::Left) => join.build_side(Side::Left),

@@ -1,10 +1,9 @@
 //! `pagestore sort`.
 
 use pagestore_files::Location;
-use pagestore_files::internal::Purpose;
+use pagestore_files::internal::{JobInput, Purpose};
 use pagestore_rows::Result;
-use pagestore_rows::arrow::compute::SortOptions;
-use pagestore_sort::{Merge, Sort, SortKey};
+use pagestore_sort::{Sort, SortKey, SortStrategy};
 
 use super::{Operation, Planned, Promise, names};
 use crate::args::{Common, MergeName, SortArgs};
@@ -26,7 +25,8 @@ impl Operation for SortArgs {
         let asked = syntax::sort_keys(&self.by, &schema)?;
         let selection = self.select.as_deref().map(|select| syntax::columns(select, &schema)).transpose()?;
         let compared = asked.iter().map(|key| input.key(key.column(), Purpose::Order)).collect::<Result<Vec<_>>>()?;
-        let mut sort = self.by_keys(asked.iter().zip(&compared).map(|(key, column)| on_column(key, column)), inputs);
+        let mut sort =
+            self.by_keys(asked.iter().zip(&compared).map(|(key, column)| SortKey::new(column, key.options())), inputs);
 
         let keys: Vec<&str> = compared.iter().map(String::as_str).collect();
         if let Some(columns) = &selection {
@@ -43,10 +43,9 @@ impl Operation for SortArgs {
         let is_decided = |&at: &usize| self.stable || compared.contains(declared.field(at).name());
         let (ordered, others) = (0..declared.fields().len()).partition(is_decided);
         let arbitrary = if self.limit.is_some() { others } else { Vec::new() };
-        let options = |key: &SortKey| SortOptions::new(key.is_descending(), key.has_nulls_first());
         let batches = sort.run(inputs.pages, inputs.read(input)?)?;
         Ok(Planned {
-            order: compared.iter().cloned().zip(asked.iter().map(options)).collect(),
+            order: compared.iter().cloned().zip(asked.iter().map(SortKey::options)).collect(),
             keeps_rows: self.limit.is_none(),
             ..Planned::new(batches, declared, Promise { ordered, arbitrary, ..Promise::default() })
         })
@@ -55,17 +54,12 @@ impl Operation for SortArgs {
 
 impl SortArgs {
     fn by_keys(&self, keys: impl Iterator<Item = SortKey>, inputs: &Inputs<'_>) -> Sort {
-        let mut sort = Sort::by(keys).victims(inputs.victims.clone()).merge(match self.merge {
-            MergeName::KWay => Merge::KWay,
-            MergeName::Cascade => Merge::Cascade,
+        let mut sort = Sort::by(keys).victim_policy(inputs.victims.clone()).strategy(match self.merge {
+            MergeName::KWay => SortStrategy::KWay,
+            MergeName::Cascade => SortStrategy::Cascade,
         });
         sort = self.limit.into_iter().fold(sort, Sort::limit);
         sort = self.buckets.into_iter().map(usize::from).fold(sort, Sort::most_buckets);
         if self.stable { sort.stable() } else { sort }
     }
-}
-
-fn on_column(key: &SortKey, column: &str) -> SortKey {
-    let directed = if key.is_descending() { SortKey::descending(column) } else { SortKey::ascending(column) };
-    if key.has_nulls_first() { directed.nulls_first() } else { directed }
 }

@@ -151,4 +151,10 @@ fn a_sort_spills_to_s3() {
     assert!(output == folder.output("sort|big.parquet|--by|k").as_bytes());
     let stats: serde_json::Value = serde_json::from_str(&folder.text("s.json")).unwrap();
     assert!(stats["spill_bytes_read"].as_u64().unwrap() > 10 << 20);
+
+    // Parquet from a pipe needs a local copy.
+    let mut piped = folder.command(&format!("aggregate|-|--agg|count(*)|--spill-dir|s3://{BUCKET}/cli"));
+    let parquet = fs::read(folder.0.path().join("big.parquet")).unwrap();
+    let expected = folder.output("aggregate|big.parquet|--agg|count(*)");
+    piped.env_clear().envs(server.environment()).write_stdin(parquet).assert().success().stdout(expected);
 }

@@ -113,7 +113,7 @@ impl Projection {
             batch_of(&schema, columns.iter().map(|column| column.of(&batch)).collect::<Result<_>>()?, batch.num_rows())
         });
         let rows = self.statistics.as_ref().and_then(|statistics| statistics.num_rows.get_value());
-        rows.into_iter().fold(batches, |batches, &rows| batches.expecting_rows(rows as u64))
+        rows.into_iter().fold(batches, |batches, &rows| batches.with_row_count_hint(rows as u64))
     }
 }
 

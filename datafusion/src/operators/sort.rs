@@ -30,8 +30,7 @@ pub(crate) fn sort(order: &LexOrdering, limit: Option<usize>, input: &Plan) -> O
         // DataFusion places the NULLs inside a nested value by the key's options.
         let is_plain = !columns.type_of(&key.expr)?.is_nested();
         let column = columns.add(&key.expr, Use::Order, None).filter(|_| is_plain)?;
-        let directed = if key.options.descending { SortKey::descending(column) } else { SortKey::ascending(column) };
-        keys.push(if key.options.nulls_first { directed.nulls_first() } else { directed });
+        keys.push(SortKey::new(column, key.options));
     }
     let sort = limit.into_iter().fold(Sort::by(keys).select(carried), Sort::limit);
     // With one partition, ties then come out alike in every run.

@@ -184,3 +184,17 @@ fn a_killed_worker_is_named() {
     let message = String::from_utf8_lossy(&failure.get_output().stderr);
     assert!(message.contains(&format!("the worker at {url}")), "{message}");
 }
+
+#[test]
+fn text_as_people_save_it_gives_the_same_answer_and_no_copy_is_left() {
+    let (folder, sql) = (Folder::new(), "select shop, sum(price) as total, max(day) as last from sales group by shop");
+    std::fs::create_dir(folder.path("spill")).unwrap();
+    for text in [
+        "shop,price,day\nnorth,1.25,2024-01-31\nnorth,2.5,2024-02-13\n",
+        "\u{feff}Sales\r\n\r\nshop;price;day\r\nnorth;1,25;31.1.2024\r\n;;\r\nnorth;2,5;13.2.2024\r\n",
+    ] {
+        std::fs::write(folder.path("sales.csv"), text).unwrap();
+        assert_eq!(folder.output(sql, "--spill-dir spill -o -"), "shop,total,last\nnorth,3.75,2024-02-13\n");
+        assert_eq!(folder.path("spill").read_dir().unwrap().count(), 0);
+    }
+}

@@ -4,6 +4,7 @@ mod contents;
 mod folder;
 mod input;
 mod ipc;
+mod job_input;
 mod location;
 mod open_input;
 mod parquet;
@@ -23,6 +24,7 @@ use pagestore_rows::{Error, Result};
 
 pub use self::folder::files_under;
 pub use self::input::Input;
+pub use self::job_input::JobInput;
 pub use self::location::Location;
 pub use self::open_input::OpenInput;
 pub use self::purpose::Purpose;

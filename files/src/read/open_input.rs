@@ -22,9 +22,9 @@ pub struct OpenInput {
     pub(super) is_text: bool,
     pub(super) columns: Vec<Column>,
     metadata: HashMap<String, String>,
-    is_selective: bool,
+    pub(super) is_selective: bool,
     is_compact: bool,
-    outside_budget: usize,
+    pub(super) outside_budget: usize,
 }
 
 #[derive(Clone)]
@@ -38,8 +38,8 @@ pub(super) struct Column {
     pub(super) is_pinned: bool,
     /// Its values can be read in two ways, so they are left as text.
     pub(super) doubt: Option<String>,
-    is_blank: bool,
-    is_grouped_by: bool,
+    pub(super) is_blank: bool,
+    pub(super) is_grouped_by: bool,
 }
 
 impl Column {
@@ -153,35 +153,12 @@ impl OpenInput {
         Ok(Self { is_selective: true, ..self })
     }
 
-    /// Reads only the selected columns at these positions. The others keep their names, and are all NULL.
-    pub fn blank_except(mut self, positions: &[usize]) -> Self {
-        for (position, column) in self.columns.iter_mut().enumerate() {
-            column.is_blank = !positions.contains(&position);
-            self.is_selective |= column.is_blank;
-        }
-        self
-    }
-
     /// Gives the types that are quickest to decode and to hold, rather than the declared ones: string
     /// views, 64-bit decimals, and no room for NULLs where there are none. The values are the same.
     ///
     /// An [`Output`](crate::Output) that is opened with the declared types converts back.
     pub fn compact_types(self) -> Self {
         Self { is_compact: true, ..self }
-    }
-
-    /// With [`compact_types`](Self::compact_types), gives these columns as dictionaries if all of them
-    /// are stored in small ones. That suits the keys of a grouping.
-    pub fn prefer_dictionaries(mut self, columns: &[impl AsRef<str>]) -> Self {
-        self.columns
-            .iter_mut()
-            .for_each(|column| column.is_grouped_by = columns.iter().any(|name| name.as_ref() == column.field.name()));
-        self
-    }
-
-    /// Says that the caller has set `bytes` aside for reading, outside the budget.
-    pub fn outside_budget(self, bytes: usize) -> Self {
-        Self { outside_budget: bytes, ..self }
     }
 
     /// The rows of all files, in order. Reading starts when the result is first used.

@@ -4,14 +4,13 @@
 //! If writing those would not give the same text, the key gets a hidden twin with the values, and keeps its text.
 
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_rows::internal::{find_column, value_type};
+use pagestore_rows::internal::value_type;
 use pagestore_rows::{Error, Result};
 
 use super::open_input::Column;
 use super::text::{Form, Meaning, Unforeseen};
 use super::{OpenInput, failure};
 use crate::labels::HIDDEN;
-use crate::{Format, Output};
 
 /// What a job does with a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,102 +27,8 @@ pub enum Purpose {
     Arithmetic,
 }
 
-/// **Unstable.** The methods that take a column's name return the name of the column to use in its place.
-#[doc(hidden)]
 impl OpenInput {
-    /// Leaves the columns of text as they are written, if `format` is text too.
-    pub fn for_output(mut self, format: Format) -> Self {
-        for column in self.columns.iter_mut().filter(|_| self.is_text && format.is_text()) {
-            let has_a_type = matches!(&column.form, Form::Values(parser) if !parser.data_type.is_temporal());
-            let form = if format == Format::JsonLines { Form::Json { has_a_type } } else { Form::Text };
-            *column = Column::of_text(column.field.name(), column.position, form);
-        }
-        self
-    }
-
-    /// Whether all its files are text.
-    pub fn is_text(&self) -> bool {
-        self.is_text
-    }
-
-    /// How its text is read.
-    pub fn description(&self) -> Option<String> {
-        self.text.describe()
-    }
-
-    /// For a column that is also written.
-    pub fn key(&mut self, name: &str, purpose: Purpose) -> Result<String> {
-        let at = find_column(&self.schema(), name)?;
-        if !self.is_text {
-            return Ok(name.into());
-        }
-        let form = self.form_for(at, purpose)?;
-        Ok(match self.verbatim(at, &form) {
-            Some(form) => self.replace(at, form),
-            None => self.add_twin(at, form),
-        })
-    }
-
-    /// For a column of which only a result is written.
-    pub fn argument(&mut self, name: &str, purpose: Purpose) -> Result<String> {
-        let at = find_column(&self.schema(), name)?;
-        if !self.is_text {
-            return Ok(name.into());
-        }
-        let form = self.form_for(at, purpose)?;
-        Ok(if self.can_become(at, &form) { self.replace(at, form) } else { self.add_twin(at, form) })
-    }
-
-    /// For two columns that are compared with each other. Of text files, both get a twin or neither does.
-    /// If `may_respell`, a column of text that is compared with one that has a type gets none.
-    pub fn join_keys(mut sides: [(&mut Self, &str); 2], may_respell: bool) -> Result<[String; 2]> {
-        let places = [find_column(&sides[0].0.schema(), sides[0].1)?, find_column(&sides[1].0.schema(), sides[1].1)?];
-        let types = [sides[0].0.key_type(places[0])?, sides[1].0.key_type(places[1])?];
-        let forms = [0, 1].map(|side| sides[side].0.form_to_match(places[side], types[1 - side].as_ref()));
-        let verbatim = [0, 1].map(|side| sides[side].0.verbatim(places[side], forms[side].as_ref()?));
-        let is_mixed = forms.contains(&None);
-        // A column that holds the keys of both sides has one type.
-        let agree = matches!(&verbatim, [Some(left), Some(right)] if type_of(left) == type_of(right));
-        Ok([0, 1].map(|side| {
-            let ((input, name), at) = (&mut sides[side], places[side]);
-            match (forms[side].clone(), verbatim[side].clone()) {
-                (None, _) => (*name).into(),
-                (_, Some(form)) if agree || is_mixed => input.replace(at, form),
-                (Some(form), _) if is_mixed && may_respell && input.can_become(at, &form) => input.replace(at, form),
-                (Some(form), _) => input.add_twin(at, form),
-            }
-        }))
-    }
-
-    /// Gives a column a name that no header has, and leaves it out of what a user can select.
-    pub fn hide(&mut self, name: &str) -> Result<String> {
-        let (at, hidden) = (find_column(&self.schema(), name)?, self.unused_name(format!(" {name}")));
-        self.columns[at].field = HIDDEN.put_on(self.columns[at].field.clone().with_name(&hidden));
-        Ok(hidden)
-    }
-
-    /// Replaces all columns but `keys` by one that holds `columns` as the row that `output` will write, if it writes
-    /// separated text. Such a row is smaller and quicker to move than its cells.
-    pub fn pack(&mut self, columns: &[String], keys: &[&str], output: &Output) -> Result<Option<String>> {
-        let carried = columns.iter().filter(|name| !keys.contains(&name.as_str())).count();
-        let Some(style) = output.csv_style().filter(|_| self.is_text && carried > 1) else { return Ok(None) };
-        let schema = self.schema();
-        let positions = columns.iter().map(|name| Ok(self.columns[find_column(&schema, name)?].position));
-        let (form, name) = (Form::Row(positions.collect::<Result<_>>()?, style), self.unused_name("row".into()));
-        self.columns.retain(|column| keys.contains(&column.field.name().as_str()));
-        for column in &mut self.columns {
-            // The row has the key's text, so the key need not give it back.
-            if let Form::Values(parser) = &column.form {
-                column.form = Form::Values(parser.clone().respelling());
-            }
-        }
-        self.columns.push(Column::of_text(&name, 0, form));
-        Ok(Some(name))
-    }
-}
-
-impl OpenInput {
-    fn form_for(&mut self, at: usize, purpose: Purpose) -> Result<Form> {
+    pub(super) fn form_for(&mut self, at: usize, purpose: Purpose) -> Result<Form> {
         let position = self.columns[at].position;
         Ok(match (self.text.meaning(position), purpose) {
             (_, Purpose::Carrying) => self.columns[at].form.clone(),
@@ -156,7 +61,7 @@ impl OpenInput {
     }
 
     /// The type that a key has by itself, unless it has no values.
-    fn key_type(&self, at: usize) -> Result<Option<DataType>> {
+    pub(super) fn key_type(&self, at: usize) -> Result<Option<DataType>> {
         let Column { field, position, .. } = &self.columns[at];
         if !self.is_text {
             return Ok(Some(value_type(field.data_type()).clone()));
@@ -170,7 +75,7 @@ impl OpenInput {
     }
 
     /// The form in which a key compares with one of type `other`, if it is text.
-    fn form_to_match(&mut self, at: usize, other: Option<&DataType>) -> Option<Form> {
+    pub(super) fn form_to_match(&mut self, at: usize, other: Option<&DataType>) -> Option<Form> {
         let position = self.is_text.then_some(self.columns[at].position)?;
         Some(match (self.text.meaning(position), other) {
             (Meaning::Empty, Some(other)) => self.text.presume(position, other).map_or(Form::Text, Form::Values),
@@ -201,7 +106,7 @@ impl OpenInput {
     }
 
     /// A form like `form` that the column itself can take without a change in what is written.
-    fn verbatim(&self, at: usize, form: &Form) -> Option<Form> {
+    pub(super) fn verbatim(&self, at: usize, form: &Form) -> Option<Form> {
         let column = &self.columns[at];
         // Later rows may well have 1.5 after 1.25, and that should not stop the job.
         let has_one_spelling =
@@ -222,11 +127,11 @@ impl OpenInput {
         self.can_become(at, &verbatim).then_some(verbatim)
     }
 
-    fn can_become(&self, at: usize, form: &Form) -> bool {
+    pub(super) fn can_become(&self, at: usize, form: &Form) -> bool {
         !self.columns[at].is_pinned || self.columns[at].form == *form
     }
 
-    fn replace(&mut self, at: usize, form: Form) -> String {
+    pub(super) fn replace(&mut self, at: usize, form: Form) -> String {
         let column = &mut self.columns[at];
         if column.form != form {
             *column = Column::of_text(column.field.name(), column.position, form);
@@ -235,7 +140,7 @@ impl OpenInput {
         column.field.name().clone()
     }
 
-    fn add_twin(&mut self, at: usize, form: Form) -> String {
+    pub(super) fn add_twin(&mut self, at: usize, form: Form) -> String {
         self.columns[at].is_pinned = true;
         let position = self.columns[at].position;
         let is_twin = |other: &&Column| other.position == position && other.form == form && HIDDEN.is_on(&other.field);
@@ -249,7 +154,7 @@ impl OpenInput {
         name
     }
 
-    fn unused_name(&self, mut name: String) -> String {
+    pub(super) fn unused_name(&self, mut name: String) -> String {
         while self.columns.iter().any(|column| *column.field.name() == name) {
             name.push(' ');
         }
@@ -268,8 +173,4 @@ impl OpenInput {
     fn read_error(&self, source: Box<dyn std::error::Error + Send + Sync>) -> Error {
         failure(self.text.first_path().unwrap_or("the input".as_ref()), source)
     }
-}
-
-fn type_of(form: &Form) -> Option<&DataType> {
-    if let Form::Values(parser) = form { Some(&parser.data_type) } else { None }
 }

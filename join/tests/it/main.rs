@@ -6,7 +6,7 @@ mod spilling;
 
 use std::sync::Arc;
 
-use pagestore_join::{Join, JoinKey, JoinKind, Side, SpillStrategy};
+use pagestore_join::{Join, JoinKey, JoinKind, JoinStrategy, Side};
 use pagestore_rows::arrow::array::{Array, ArrayRef, Int64Array, RecordBatch};
 use pagestore_testkit::{Row, Setting, Value, rows_of, sorted, stream, table};
 

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use pagestore_join::internal::with_hasher;
 use pagestore_rows::arrow::array::{AsArray, BooleanArray, StringArray};
 use pagestore_rows::arrow::datatypes::{DataType, Int64Type};
 use pagestore_rows::internal::Hasher;
@@ -97,7 +98,7 @@ impl Case {
         assert!(rows == self.expected(kind), "{kind:?} of {}", self.tables[0].schema());
     }
 
-    fn check_spilled(&self, kind: JoinKind, variants: impl IntoIterator<Item = (Setting, Side, SpillStrategy)>) {
+    fn check_spilled(&self, kind: JoinKind, variants: impl IntoIterator<Item = (Setting, Side, JoinStrategy)>) {
         let expected = self.expected(kind);
         for (setting, side, strategy) in variants {
             let join = self.join(kind).build_side(side).strategy(strategy);
@@ -139,7 +140,7 @@ fn every_kind_in_memory() {
 
 #[test]
 fn every_kind_and_strategy_at_the_minimum() {
-    use SpillStrategy::*;
+    use JoinStrategy::*;
     let mut random = Rng::with_seed(3);
     for (number, kind) in KINDS.into_iter().enumerate() {
         let key = [DataType::Utf8, DataType::FixedSizeBinary(21), DataType::Decimal128(38, 0)][number % 3].clone();
@@ -177,7 +178,7 @@ fn without_common_keys(input: RecordBatch) -> RecordBatch {
 
 #[test]
 fn a_key_larger_than_the_budget_on_both_sides() {
-    use SpillStrategy::*;
+    use JoinStrategy::*;
     let side = |rows: i64| {
         let keys = (0..rows).map(|row| format!("{:>9000}", if row % 10 == 0 { row + rows / 2 } else { 7 }));
         table([
@@ -208,7 +209,7 @@ fn colliding_hashes_do_not_match() {
         1,
     );
     case.tables = case.tables.map(without_common_keys);
-    let (join, [left, right]) = (case.join(JoinKind::Full).hasher(Hasher::colliding()), &case.tables);
+    let (join, [left, right]) = (with_hasher(case.join(JoinKind::Full), Hasher::colliding()), &case.tables);
     assert!(
         sorted(Setting::MINIMUM.run_spilled(|pages| join.run(pages, stream(left), stream(right))))
             == case.expected(JoinKind::Full)

@@ -7,7 +7,7 @@ mod text;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::internal::{Layout, Partitioner, RowList, Stage};
+use pagestore_rows::internal::{Layout, RowAppender, RowList, Stage};
 use pagestore_rows::pagestore::spill::MemoryStore;
 use pagestore_rows::pagestore::{PAGE_SIZE, Swizzling};
 use pagestore_rows::{BufferManager, Error, Result};
@@ -57,7 +57,8 @@ impl Inspection {
         let swizzled_before = pages.stats().pointers_swizzled;
         let after = Snapshot::take(&list.pin()?, digits.len())?;
 
-        let describe = |key: &SortKey| format!("{}{}", key.column(), if key.is_descending() { " desc" } else { "" });
+        let describe =
+            |key: &SortKey| format!("{}{}", key.column(), if key.options().descending { " desc" } else { "" });
         Ok(Self {
             row_bytes: layout.row_bytes(),
             snapshots: [before, after],
@@ -106,10 +107,10 @@ fn store(layout: &Arc<Layout>, batch: &RecordBatch) -> Result<(BufferManager, Ro
     })?;
     let builder = BufferManager::builder().memory((2 << 20) + 8 * longest).swizzling(Swizzling::Lazy);
     let pages = builder.spill_store(Arc::new(MemoryStore::default())).build()?;
-    let mut appender = Partitioner::new(vec![RowList::new(&pages, layout)]);
-    stage.for_each_chunk(batch.columns(), batch.num_rows(), |row, _| match appender.full_pages(0).is_empty() {
+    let mut appender = RowAppender::new(RowList::new(&pages, layout));
+    stage.for_each_chunk(batch.columns(), batch.num_rows(), |row, _| match appender.full_pages().is_empty() {
         true => appender.append(row),
         false => Ok(()),
     })?;
-    Ok((pages, appender.take(0)))
+    Ok((pages, appender.take()))
 }

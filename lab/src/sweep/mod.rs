@@ -81,7 +81,7 @@ impl Run {
     }
 
     /// The point's victim policy, to be given to the operator.
-    pub fn victims(&self) -> Arc<dyn VictimPolicy> {
+    pub fn victim_policy(&self) -> Arc<dyn VictimPolicy> {
         self.victims.clone()
     }
 
@@ -100,13 +100,13 @@ impl Sweep {
     }
 
     /// Adds an eviction policy. Each run gets a new one from `make`.
-    pub fn eviction(mut self, name: &str, make: impl Fn() -> Box<dyn EvictionPolicy> + 'static) -> Self {
+    pub fn eviction_policy(mut self, name: &str, make: impl Fn() -> Box<dyn EvictionPolicy> + 'static) -> Self {
         self.evictions.push((name.into(), Box::new(make)));
         self
     }
 
     /// Adds a victim policy. Each run gets a new one from `make`.
-    pub fn victim(mut self, name: &str, make: impl Fn() -> Arc<dyn VictimPolicy> + 'static) -> Self {
+    pub fn victim_policy(mut self, name: &str, make: impl Fn() -> Arc<dyn VictimPolicy> + 'static) -> Self {
         self.victims.push((name.into(), Box::new(make)));
         self
     }
@@ -118,11 +118,11 @@ impl Sweep {
     pub fn built_in(mut self, evictions: &[impl AsRef<str>], victims: &[impl AsRef<str>]) -> Result<Self> {
         for name in evictions {
             let name = known(name.as_ref(), eviction::NAMES)?;
-            self = self.eviction(name, move || eviction::by_name(name).expect("the name is known"));
+            self = self.eviction_policy(name, move || eviction::by_name(name).expect("the name is known"));
         }
         for name in victims {
             let name = known(name.as_ref(), victim::NAMES)?;
-            self = self.victim(name, move || victim::by_name(name).expect("the name is known"));
+            self = self.victim_policy(name, move || victim::by_name(name).expect("the name is known"));
         }
         Ok(self)
     }
@@ -213,7 +213,7 @@ impl Sweep {
 
     fn start(&self, point: &Point, [eviction, victim]: [usize; 2]) -> Result<Run> {
         let builder = (self.setup)(BufferManager::builder())?;
-        let pages = builder.memory(point.budget_bytes).eviction(self.evictions[eviction].1()).build()?;
+        let pages = builder.memory(point.budget_bytes).eviction_policy(self.evictions[eviction].1()).build()?;
         Ok(Run { pages, victims: self.victims[victim].1(), rows_in: Arc::default() })
     }
 }

@@ -72,10 +72,12 @@ fn exports_have_the_phases_and_every_request() {
 #[test]
 fn a_sweep_passes_over_a_budget_that_is_too_small_and_keeps_the_rest() {
     let (folder, input) = (tempfile::tempdir().unwrap(), shuffled());
-    let sweep = Sweep::over([1 << 20, 4 << 20, 64 << 20]).eviction("<mine>", || Box::new(eviction::Lru)).repeats(2);
+    let sweep =
+        Sweep::over([1 << 20, 4 << 20, 64 << 20]).eviction_policy("<mine>", || Box::new(eviction::Lru)).repeats(2);
     let outcome = sweep.run(&folder, |run| {
-        let sorted =
-            Sort::by([SortKey::ascending("k")]).victims(run.victims()).run(run.pages(), run.counted(stream(&input)))?;
+        let sorted = Sort::by([SortKey::ascending("k")])
+            .victim_policy(run.victim_policy())
+            .run(run.pages(), run.counted(stream(&input)))?;
         Ok(Answer::from(sorted).ordered([0]))
     });
     assert!(matches!(outcome, Err(Error::Memory(pagestore::Error::BudgetTooSmall { budget: 0x10_0000, .. }))));

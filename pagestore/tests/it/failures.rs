@@ -108,7 +108,7 @@ fn a_policy_that_breaks_its_contract_gets_an_error() {
     }
     let first_page = in_memory(MIB).0.allocate().unwrap().id();
     for answer in [Some(vec![]), Some(vec![first_page]), None] {
-        let pages = builder(MIB).eviction(Box::new(Always(answer))).build().unwrap();
+        let pages = builder(MIB).eviction_policy(Box::new(Always(answer))).build().unwrap();
         let _pinned = pages.allocate().unwrap();
         assert!(matches!(fill(&pages, &mut pages.list(), 100), Err(Error::Policy { .. })));
     }

@@ -4,7 +4,7 @@ use crate::*;
 
 /// The first pages that a policy evicts from 0 to 7, after 0, 1 and 4 have been used again.
 fn first_victims(policy: &str) -> Vec<usize> {
-    let pages = builder(MIB).eviction(eviction::by_name(policy).unwrap()).batch_pages(1).build().unwrap();
+    let pages = builder(MIB).eviction_policy(eviction::by_name(policy).unwrap()).batch_pages(1).build().unwrap();
     let recording = pages.record(Vec::new()).unwrap();
     let held: Vec<_> = (0..8).map(|_| pages.allocate().unwrap().unpin()).collect();
     [4, 0, 1].into_iter().for_each(|at| drop(held[at].pin().unwrap()));

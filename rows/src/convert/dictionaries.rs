@@ -8,7 +8,7 @@ use arrow::compute::{CastOptions, cast, cast_with_options, take};
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, SortField};
 
-use super::{children, is_string};
+use super::children;
 use crate::Result;
 
 /// So many rows of this type are sure to fit the keys of its dictionaries.
@@ -48,7 +48,7 @@ pub(super) fn with_dictionaries(values: ArrayRef, field: &Field) -> Result<Array
 /// Where the field rules out NULL keys, a NULL is one of the values.
 fn dictionary(values: ArrayRef, key: &DataType, field: &Field) -> Result<ArrayRef> {
     let has_null_keys = field.is_nullable() || values.logical_null_count() == 0;
-    if has_null_keys && (is_string(values.data_type()) || values.data_type().is_integer()) {
+    if has_null_keys && (values.data_type().is_string() || values.data_type().is_integer()) {
         return Ok(cast(&values, field.data_type())?);
     }
     let encoded = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;

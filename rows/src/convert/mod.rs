@@ -67,7 +67,3 @@ pub(crate) fn depth(data_type: &DataType, most: usize) -> usize {
     let inner = children(data_type).into_iter().take_while(|_| most > 0);
     inner.map(|field| 1 + depth(field.data_type(), most - 1)).max().unwrap_or(0)
 }
-
-fn is_string(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
-}

@@ -11,7 +11,7 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, ByteArrayType, ByteViewType, DataType};
 
-use super::{BATCH_BYTES, is_string, value_type};
+use super::{BATCH_BYTES, value_type};
 use crate::layout::{Column, Kind, Layout};
 use crate::text::{MOST_INLINE, RawText, describe};
 use crate::view::Rows;
@@ -122,7 +122,7 @@ fn prepare(layout: &Layout, index: usize, array: &ArrayRef) -> Result<Prepared> 
     let (expected, found) = (value_type(field.data_type()), value_type(array.data_type()));
     let unfit =
         |reason: String| Error::UnsupportedType { column: field.name().clone(), data_type: found.clone(), reason };
-    if found != expected && !(is_string(found) && is_string(expected)) {
+    if found != expected && !(found.is_string() && expected.is_string()) {
         return Err(unfit(format!("the stream's schema says {expected}")));
     }
     let nulls = array.logical_nulls().filter(|nulls| nulls.null_count() > 0);

@@ -4,6 +4,7 @@ use std::fmt;
 use std::thread::{self, JoinHandle};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use crossbeam_channel::{Receiver, SendTimeoutError, Sender, bounded};
 
@@ -49,6 +50,12 @@ impl Batches {
         Self::new(Pulled { schema, batches: batches.into_iter().map(Ok) })
     }
 
+    /// Just this batch.
+    pub fn from_batch(batch: RecordBatch) -> Self {
+        let rows = batch.num_rows() as u64;
+        Self::from_batches(batch.schema(), [batch]).with_row_count_hint(rows)
+    }
+
     /// The schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
@@ -61,7 +68,7 @@ impl Batches {
 
     /// Says about how many rows there will be. Operators then partition no finer than they must, and
     /// a join can tell its smaller side. It never changes an answer.
-    pub fn expecting_rows(mut self, rows: u64) -> Self {
+    pub fn with_row_count_hint(mut self, rows: u64) -> Self {
         self.row_count_hint = Some(rows);
         self
     }
@@ -86,6 +93,15 @@ impl Batches {
                 Box::new(Pulled { schema: self.schema(), batches: self }).drain(driver, sink)
             }
         }
+    }
+
+    /// Runs the job, and returns all its rows as one batch. That is outside the budget, so it suits small results.
+    ///
+    /// # Errors
+    /// The first error of any operator, or if a column is too large for one Arrow array.
+    pub fn concat(self) -> Result<RecordBatch> {
+        let schema = self.schema();
+        Ok(concat_batches(&schema, &self.collect::<Result<Vec<_>>>()?)?)
     }
 
     fn start(&self, source: Box<dyn Source>) -> Result<State> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use pagestore::internal::unswizzle_with;
 use pagestore::{BufferManager, PAGE_SIZE, PageList, Swizzling};
 
 use super::PinnedRows;
@@ -30,7 +31,7 @@ impl RowList {
 
     pub(crate) fn on(pages: &BufferManager, layout: &Arc<Layout>, mut row_pages: PageList) -> Self {
         match pages.swizzling() {
-            Swizzling::Eager if layout.texts() > 0 => row_pages.unswizzle_with(unswizzle),
+            Swizzling::Eager if layout.texts() > 0 => unswizzle_with(&mut row_pages, unswizzle),
             Swizzling::Offsets => layout.expect_offsets(),
             _ => {}
         }

@@ -6,20 +6,24 @@
 //!                                              (may spill)  append_pinned
 //! ```
 
+mod appender;
 mod buffer;
 mod list;
 mod partitioner;
 mod partitions;
 mod pinned;
+mod read_ahead;
 mod referee;
 mod swizzle;
 mod trailer;
 
+pub use appender::RowAppender;
 pub use buffer::RowBuffer;
 pub use list::RowList;
 pub use partitioner::Partitioner;
-pub use partitions::{Partitions, ReadAhead};
+pub use partitions::Partitions;
 pub use pinned::PinnedRows;
+pub use read_ahead::ReadAhead;
 pub use referee::keep_what_fits;
 pub(crate) use swizzle::{OFFSET_TAG, resolve};
 pub use trailer::BLOCK_BYTES;

@@ -19,6 +19,7 @@ use super::swizzle::claim_offsets;
 use super::trailer::{MOST_HEAP_PAGES, Trailer, rows_per_page};
 use crate::Result;
 use crate::cpu::{prefetch, specialized};
+use crate::hash::{Hasher, assign_partitions};
 use crate::layout::Layout;
 use crate::text::copy_long;
 use crate::view::{Row, Rows, copy_row};
@@ -31,6 +32,9 @@ pub struct Partitioner {
     partitions: Vec<Partition>,
     stores_offsets: bool,
     reporter: Option<Reporter>,
+    /// Scratch space for [`scatter_by_hash`](Self::scatter_by_hash).
+    hashes: Vec<u64>,
+    destinations: Vec<u16>,
 }
 
 // SAFETY: the cursors point only into pinned pages that the partitioner owns.
@@ -67,7 +71,8 @@ impl Partitioner {
         let open =
             |list| Partition { list, row_page: None, heap_page: None, heap_bias: 0, trailer: Trailer::default() };
         let (cursors, stores_offsets) = (vec![CLOSED; lists.len()], lists[0].pages.swizzling() == Swizzling::Offsets);
-        Self { layout, cursors, partitions: lists.into_iter().map(open).collect(), stores_offsets, reporter: None }
+        let (partitions, (hashes, destinations)) = (lists.into_iter().map(open).collect(), Default::default());
+        Self { layout, cursors, partitions, stores_offsets, reporter: None, hashes, destinations }
     }
 
     /// Lets `referee` choose the partitions to give up.
@@ -100,7 +105,7 @@ impl Partitioner {
     }
 
     /// Appends all `rows` to the first partition.
-    pub fn append(&mut self, rows: Rows<'_>) -> Result<()> {
+    pub(super) fn append(&mut self, rows: Rows<'_>) -> Result<()> {
         self.scatter_with(rows, |_| 0)
     }
 
@@ -112,6 +117,16 @@ impl Partitioner {
             Some(reporter) => reporter.note(rows, self.partitions.iter_mut().map(|partition| &mut partition.list)),
             None => Ok(()),
         }
+    }
+
+    /// Appends each row to the partition that the hash of its key belongs to.
+    pub fn scatter_by_hash(&mut self, rows: Rows<'_>, hasher: Hasher) -> Result<()> {
+        let mut destinations = std::mem::take(&mut self.destinations);
+        hasher.hash(rows, &mut self.hashes);
+        assign_partitions(self.hashes.iter().copied(), self.fan_out(), &mut destinations);
+        self.scatter(rows, &destinations)?;
+        self.destinations = destinations;
+        Ok(())
     }
 
     /// Takes the rows of one partition, which starts again empty.

@@ -1,6 +1,5 @@
-//! The partitioned collection that workers fill together, and the order in which it is read back.
+//! The partitioned collection that workers fill together.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use pagestore::BufferManager;
@@ -8,7 +7,6 @@ use parking_lot::Mutex;
 
 use super::referee::Referee;
 use super::{Partitioner, RowList};
-use crate::Result;
 use crate::layout::Layout;
 use crate::victim::VictimPolicy;
 
@@ -52,41 +50,5 @@ impl Partitions {
         let mut lists = self.lists.into_inner();
         self.referee.inspect(|referee| referee.apply(lists.iter_mut()));
         lists
-    }
-}
-
-/// Hands out tasks in order, while the rows of the next ones are being read back.
-pub struct ReadAhead<T, F> {
-    tasks: VecDeque<T>,
-    prefetch: F,
-    window: usize,
-    /// What has been asked for, for each task at the front.
-    requested: VecDeque<usize>,
-}
-
-impl<T, F: FnMut(&mut T, usize) -> Result<usize>> ReadAhead<T, F> {
-    /// `prefetch(task, bytes)` starts to read up to so many of a task's bytes, and returns how many it has in all.
-    pub fn new(pages: &BufferManager, tasks: impl IntoIterator<Item = T>, prefetch: F) -> Self {
-        let window = (pages.budget() / 8).min(64 << 20);
-        Self { tasks: tasks.into_iter().collect(), prefetch, window, requested: VecDeque::new() }
-    }
-}
-
-impl<T, F: FnMut(&mut T, usize) -> Result<usize>> Iterator for ReadAhead<T, F> {
-    type Item = Result<T>;
-
-    fn next(&mut self) -> Option<Result<T>> {
-        let mut ahead: usize = self.requested.iter().sum();
-        while let Some(task) = self.tasks.get_mut(self.requested.len()).filter(|_| ahead < self.window) {
-            match (self.prefetch)(task, self.window / 2) {
-                Ok(bytes) => {
-                    self.requested.push_back(bytes);
-                    ahead += bytes;
-                }
-                Err(error) => return Some(Err(error)),
-            }
-        }
-        self.requested.pop_front();
-        self.tasks.pop_front().map(Ok)
     }
 }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use pagestore::internal::{count_swizzled, patch};
 use pagestore::{Memory, PAGE_SIZE, PageList, PinnedPage, Span};
 
 use super::RowList;
@@ -43,7 +44,7 @@ impl PinnedRows {
                 pinned.bytes += heap.pages as usize * PAGE_SIZE;
             }
             let heaps = &pinned.heaps[pinned.heaps.len() - trailer.heaps().len()..];
-            swizzled += swizzle(page.patch(), heaps.iter().map(PinnedHeap::address));
+            swizzled += swizzle(patch(&mut page), heaps.iter().map(PinnedHeap::address));
             shares_heap = trailer.shares_last_heap != 0;
             pinned.row_pages.push((page, trailer.rows as usize));
             pinned.len += trailer.rows as usize;
@@ -58,14 +59,9 @@ impl PinnedRows {
             copy.copy_from_slice(heap.memory());
             list.heap_pages.push_front(copy);
         }
-        list.pages.count_swizzled(swizzled);
+        count_swizzled(&list.pages, swizzled);
         list.len -= pinned.len;
         Ok(pinned)
-    }
-
-    /// The layout of the rows.
-    pub fn layout(&self) -> &Arc<Layout> {
-        &self.layout
     }
 
     /// How many rows there are.

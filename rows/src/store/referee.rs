@@ -76,7 +76,7 @@ impl Reporter {
 
     /// `rows` have been scattered into the worker's `lists`.
     pub(super) fn note<'a>(&mut self, rows: Rows<'_>, lists: impl Iterator<Item = &'a mut RowList>) -> Result<()> {
-        self.unreported_bytes += size_of_val(rows.words()) + rows.heap_bytes();
+        self.unreported_bytes += rows.total_bytes();
         if self.unreported_bytes >= self.referee.pages.budget() / REPORTS_PER_BUDGET {
             self.unreported_bytes = 0;
             let lists: Vec<_> = lists.collect();

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use pagestore_rows::BufferManager;
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, StringArray, StringViewArray};
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_rows::internal::{Layout, Partitioner, Partitions, RowList, Rows, Stage, substring};
+use pagestore_rows::internal::{Layout, Partitioner, Partitions, RowAppender, RowList, Rows, Stage, substring};
 use pagestore_testkit::{Row, Value, all_types, assert_idle, random_table, rows_of, table};
 
 fn manager(bytes: usize) -> BufferManager {
@@ -17,9 +17,9 @@ fn layout_of(batch: &RecordBatch) -> Arc<Layout> {
 
 fn store(pages: &BufferManager, batch: &RecordBatch) -> RowList {
     let layout = layout_of(batch);
-    let mut appender = Partitioner::new(vec![RowList::new(pages, &layout)]);
+    let mut appender = RowAppender::new(RowList::new(pages, &layout));
     Stage::new(&layout).for_each_chunk(batch.columns(), batch.num_rows(), |rows, _| appender.append(rows)).unwrap();
-    appender.take(0)
+    appender.take()
 }
 
 fn values(rows: Rows<'_>, like: &RecordBatch, all: &mut Vec<Row>) {

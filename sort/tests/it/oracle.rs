@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_sort::Merge;
+use pagestore_sort::SortStrategy;
 use pagestore_testkit::{all_types, random_table};
 
 use crate::*;
@@ -43,7 +43,9 @@ fn a_stable_sort_gives_one_answer_however_it_runs() {
         let (table, keys) = random_job(&mut Rng::with_seed(seed), 150_000);
         let (expected, stable) = (stably_sorted(&table, &keys[..1]), Sort::by(keys[..1].to_vec()).stable());
         assert!(Setting::ROOMY.run(|pages| stable.run(pages, stream(&table))).0 == expected);
-        for sort in [stable.clone(), stable.clone().most_buckets(1), stable.most_buckets(1).merge(Merge::Cascade)] {
+        for sort in
+            [stable.clone(), stable.clone().most_buckets(1), stable.most_buckets(1).strategy(SortStrategy::Cascade)]
+        {
             assert!(Setting::MINIMUM.run_spilled(|pages| sort.run(pages, stream(&table))) == expected, "{sort:?}");
             assert!(Setting::TIGHT.run(|pages| sort.run(pages, stream(&table))).0 == expected, "{sort:?}");
         }

@@ -7,7 +7,7 @@ use pagestore_rows::arrow::array::{ArrayRef, Int64Array, StringArray};
 use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::pagestore::{self, Stats};
 use pagestore_rows::{BufferManager, Discard, Driver, Error};
-use pagestore_sort::Merge;
+use pagestore_sort::SortStrategy;
 use pagestore_testkit::{minimum_budget, random_table, table};
 
 use crate::*;
@@ -21,7 +21,7 @@ fn stats_of(sort: &Sort, budget: usize, input_bytes: usize) -> Stats {
         Arc::new(Int64Array::from_iter_values((0..input_bytes / 8).map(|_| random.i64(..)))) as ArrayRef,
     )]);
     let pages = BufferManager::builder().memory(budget).build().unwrap();
-    sort.run(&pages, stream(&input).expecting_rows(input.num_rows() as u64))
+    sort.run(&pages, stream(&input).with_row_count_hint(input.num_rows() as u64))
         .unwrap()
         .drain(&Driver::new(1), &mut Discard)
         .unwrap();
@@ -39,8 +39,11 @@ fn input_a_little_over_the_budget_spills_a_little() {
 fn more_runs_than_the_fan_in_take_more_passes() {
     let sort = Sort::by([SortKey::ascending("k")]).most_buckets(1);
     let passes = |sort: &Sort, budget| stats_of(sort, budget, 24 * MIB).spill_bytes_written as f64 / (24 * MIB) as f64;
-    let (roomy, k_way, cascade) =
-        (passes(&sort, 12 * MIB), passes(&sort, 3 * MIB), passes(&sort.clone().merge(Merge::Cascade), 3 * MIB));
+    let (roomy, k_way, cascade) = (
+        passes(&sort, 12 * MIB),
+        passes(&sort, 3 * MIB),
+        passes(&sort.clone().strategy(SortStrategy::Cascade), 3 * MIB),
+    );
     assert!(roomy < 1.05 && k_way > 1.2 && cascade > k_way + 1.0, "{roomy}, {k_way}, {cascade}");
 }
 

@@ -28,7 +28,7 @@ fn each_eviction_policy_spills_differently_and_its_replay_repeats_it() {
     let run = |name: &&str| {
         let policy = || eviction::by_name(name).unwrap();
         OPERATORS.map(|operator| {
-            let (stats, trace) = spilled(operator, tight().eviction(policy()), victim::NAMES[0]);
+            let (stats, trace) = spilled(operator, tight().eviction_policy(policy()), victim::NAMES[0]);
             let replayed = Trace::read(&trace[..]).unwrap().replay(16 * MIB, policy()).unwrap();
             assert_eq!((replayed.page_reads, replayed.page_writes), (stats.page_reads, stats.page_writes), "{name}");
             (stats.page_reads, stats.page_writes)

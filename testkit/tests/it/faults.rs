@@ -100,10 +100,10 @@ fn sweep(fault: Fault, is_expected: fn(&Error) -> bool) {
         let (budget, mut errors) = (SMALL.minimum(operator) + MIB, 0);
         for calls in 0.. {
             let saboteur = Saboteur { fault, calls_left: Arc::new(calls.into()), store: Arc::default() };
-            let builder = BufferManager::builder().memory(budget).eviction(Box::new(saboteur.clone()));
+            let builder = BufferManager::builder().memory(budget).eviction_policy(Box::new(saboteur.clone()));
             let pages = builder.spill_store(Arc::new(saboteur.clone())).build().unwrap();
             let (reserver, worker) = (saboteur.clone(), saboteur.clone());
-            pages.refuse_reservations_when(move || reserver.strikes(Fault::RefusedReservation));
+            pagestore::internal::refuse_reservations_when(&pages, move || reserver.strikes(Fault::RefusedReservation));
             let job = SMALL.job_with(operator, &pages, Arc::new(saboteur.clone()), |input| {
                 let (schema, worker) = (input.schema(), worker.clone());
                 input.map_batches(schema, move |batch| {

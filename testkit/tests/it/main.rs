@@ -69,14 +69,18 @@ impl Data {
     ) -> Result<Batches> {
         let input = || watch(stream(&self.table));
         match operator {
-            Operator::Sort => Sort::by(["k", "text"].map(SortKey::ascending)).victims(victims).run(pages, input()),
+            Operator::Sort => {
+                Sort::by(["k", "text"].map(SortKey::ascending)).victim_policy(victims).run(pages, input())
+            }
             Operator::Aggregate => {
                 let extremes = [Function::min("text"), Function::max("text")];
-                Aggregate::by(["k"]).compute(extremes).victims(victims).run(pages, input())
+                Aggregate::by(["k"]).compute(extremes).victim_policy(victims).run(pages, input())
             }
-            Operator::Join => {
-                Join::on([JoinKey::using("text")]).kind(JoinKind::Semi).victims(victims).run(pages, input(), input())
-            }
+            Operator::Join => Join::on([JoinKey::using("text")]).kind(JoinKind::Semi).victim_policy(victims).run(
+                pages,
+                input(),
+                input(),
+            ),
         }
     }
 

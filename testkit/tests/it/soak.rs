@@ -33,21 +33,24 @@ fn run(operator: Operator, random: &mut Rng) -> Stats {
     let other = table.slice(0, random.usize(..=rows));
     let job = |pages: &BufferManager| match operator {
         Operator::Sort => {
-            Sort::by(keys().map(SortKey::ascending)).stable().victims(victims()).run(pages, stream(&table))
+            Sort::by(keys().map(SortKey::ascending)).stable().victim_policy(victims()).run(pages, stream(&table))
         }
         Operator::Aggregate => {
             let counts = [Function::count_rows(), Function::count_distinct(format!("c{key_count}"))];
-            Aggregate::by(keys()).compute(counts[..1 + rows % 2].to_vec()).victims(victims()).run(pages, stream(&table))
+            Aggregate::by(keys())
+                .compute(counts[..1 + rows % 2].to_vec())
+                .victim_policy(victims())
+                .run(pages, stream(&table))
         }
         Operator::Join => {
             let join = Join::on(keys().map(JoinKey::using)).kind(JoinKind::Anti).nulls_equal();
-            join.victims(victims()).run(pages, stream(&table), stream(&other))
+            join.victim_policy(victims()).run(pages, stream(&table), stream(&other))
         }
     };
 
     let (builder, store) = in_memory(minimum_budget(job) + (random.usize(..MIB) << random.usize(..6)));
     let pages = builder
-        .eviction(eviction::by_name(random.choice(eviction::NAMES).unwrap()).unwrap())
+        .eviction_policy(eviction::by_name(random.choice(eviction::NAMES).unwrap()).unwrap())
         .swizzling(random.choice([Swizzling::Lazy, Swizzling::Eager, Swizzling::Offsets]).unwrap())
         .batch_pages(random.usize(1..64))
         .io_threads(random.usize(..4))

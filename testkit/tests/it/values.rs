@@ -1,7 +1,7 @@
 //! Values that are awkward for every operator.
 
 use fastrand::Rng;
-use pagestore_aggregate::Strategy;
+use pagestore_aggregate::AggregateStrategy;
 use pagestore_join::Side;
 use pagestore_rows::arrow::array::{Array, ArrayData, DictionaryArray, Int8Array, ListArray, StructArray};
 use pagestore_rows::arrow::buffer::OffsetBuffer;
@@ -99,7 +99,7 @@ fn two_long_values_of_one_group_meet() {
     for lengths in (200..700).step_by(50).map(|first| [first << 10, 250 << 10]) {
         let keys: ArrayRef = Arc::new(Int64Array::from(vec![1, 1]));
         let input = table([("k", keys), ("v", strings(lengths.map(|len| "x".repeat(len))))]);
-        let grouping = Aggregate::by(["k"]).compute([Function::max("v")]).strategy(Strategy::PartitionFirst);
+        let grouping = Aggregate::by(["k"]).compute([Function::max("v")]).strategy(AggregateStrategy::PartitionFirst);
         let (rows, _) = Setting { budget: Some(4 * MIB), threads: 1 }.run(|pages| grouping.run(pages, stream(&input)));
         assert!(rows == [vec![1_i64.into(), "x".repeat(lengths[0].max(lengths[1])).as_str().into()]]);
     }

@@ -34,7 +34,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Query {
-    /// A Parquet, CSV or TSV file, or a folder of them
+    /// A Parquet, CSV, TSV, JSON Lines or Arrow file, or a folder of them
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = table, num_args = 1..)]
     pub tables: Vec<(String, PathBuf)>,
     /// Statements, of which the last one's rows are written

@@ -1,14 +1,12 @@
 //! How a failure is worded for the command line, and which exit status it gets.
 
 use std::error::Error;
-use std::io;
 
 use datafusion::error::DataFusionError;
+use pagestore_files::internal::is_closed_pipe;
 
 pub fn explain(error: &(dyn Error + 'static)) -> (String, u8) {
-    if let Some(pagestore_rows::Error::Write { source, .. }) = error.downcast_ref()
-        && source.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
-    {
+    if error.downcast_ref().is_some_and(is_closed_pipe) {
         return (String::new(), 0);
     }
     match (error.downcast_ref().map(DataFusionError::find_root), error.downcast_ref()) {

@@ -21,7 +21,8 @@ use pagestore_rows::{Batches, Discard, Error};
 
 use crate::args::Query;
 use crate::resources::Resources;
-use crate::{Result, cluster, tables};
+use crate::tables::Tables;
+use crate::{Result, cluster};
 
 const TERMINAL_ROWS: usize = 40;
 
@@ -29,6 +30,7 @@ pub fn run(query: &Query, resources: &Resources) -> Result<()> {
     let (start, runtime) = (Instant::now(), resources.runtime());
     let stats_file = query.stats.clone().map(Target::file).transpose()?;
     let context = session(query, resources)?;
+    let _tables = Tables::register(&query.tables, &context, resources)?;
     let plan = runtime.block_on(plan(query, &context, resources))?;
 
     let rows_out = Arc::new(AtomicU64::new(0));
@@ -50,7 +52,7 @@ pub fn run(query: &Query, resources: &Resources) -> Result<()> {
     if query.stock {
         stats["spill_bytes_written"] = total(&plan, &|node| node.metrics()?.spilled_bytes()).into();
         // DataFusion does not count these.
-        for name in ["peak_bytes", "peak_pool_bytes", "spill_bytes_read"] {
+        for name in ["peak_bytes", "peak_pool_bytes", "spill_bytes_read", "page_writes", "page_reads"] {
             stats[name] = serde_json::Value::Null;
         }
     }
@@ -71,9 +73,6 @@ fn session(query: &Query, resources: &Resources) -> Result<SessionContext> {
 /// Runs all statements but the last, and plans that.
 async fn plan(query: &Query, context: &SessionContext, resources: &Resources) -> Result<Arc<dyn ExecutionPlan>> {
     cluster::check(&query.workers).await?;
-    for (name, path) in &query.tables {
-        tables::register(context, name, path).await?;
-    }
     let mut statements = DFParser::parse_sql(query.sql.as_deref().unwrap_or(""))?;
     while let Some(statement) = statements.pop_front() {
         let frame = context.execute_logical_plan(context.state().statement_to_plan(statement).await?).await?;
@@ -90,7 +89,7 @@ async fn plan(query: &Query, context: &SessionContext, resources: &Resources) ->
 }
 
 fn write(batches: Batches, query: &Query, Resources { pages, driver, .. }: &Resources) -> pagestore_rows::Result<()> {
-    let output = match &query.output {
+    let output = match query.output.as_ref().filter(|path| path.as_os_str() != "-") {
         Some(path) => Output::file(path),
         None if query.discard => return batches.drain(driver, &mut Discard),
         None if io::stdout().is_terminal() => return show(batches.driven_by(driver.clone())),

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use pagestore_datafusion::{BufferManager, PagestorePool};
+use pagestore_files::internal::{budget_or_default, s3_url, stats_json};
 use pagestore_rows::Driver;
 use pagestore_s3::S3Store;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::Result;
@@ -17,16 +18,16 @@ pub struct Resources {
     pub pages: BufferManager,
     pub driver: Driver,
     /// Where DataFusion's own operators spill, if not to the temporary folder.
-    local_dir: Option<std::path::PathBuf>,
+    pub local_dir: Option<std::path::PathBuf>,
     s3: Option<Arc<S3Store>>,
     runtime: Option<Runtime>,
 }
 
 impl Resources {
     pub fn new(limits: &Limits) -> Result<Self> {
-        let budget = limits.memory.map_or_else(default_budget, |size| size.0 as usize);
+        let budget = budget_or_default(limits.memory);
         let driver = limits.threads.map_or_else(Driver::default, |threads| Driver::new(threads.get()));
-        let url = limits.spill_dir.as_ref().and_then(|dir| dir.to_str()).filter(|dir| dir.starts_with("s3://"));
+        let url = limits.spill_dir.as_deref().and_then(s3_url);
         let open = |url: &str| {
             let store = S3Store::builder(url).options_from_env().for_budget(budget).open();
             store.map(Arc::new).map_err(|error| format!("cannot spill to {url}: {error}. Check the AWS_ variables"))
@@ -56,15 +57,7 @@ impl Resources {
     }
 
     pub fn stats(&self) -> Value {
-        let stats = self.pages.stats();
-        json!({
-            "threads": self.driver.threads(),
-            "budget_bytes": stats.budget_bytes,
-            "peak_bytes": stats.peak_bytes,
-            "peak_pool_bytes": stats.peak_pool_bytes,
-            "spill_bytes_written": stats.spill_bytes_written,
-            "spill_bytes_read": stats.spill_bytes_read,
-        })
+        stats_json(&self.pages.stats(), &self.driver)
     }
 }
 
@@ -74,11 +67,4 @@ impl Drop for Resources {
         self.runtime.take().into_iter().for_each(|runtime| runtime.shutdown_timeout(std::time::Duration::from_secs(1)));
         self.s3.iter().for_each(|store| store.close());
     }
-}
-
-fn default_budget() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-    (system.available_memory().min(limit) / 10 * 7) as usize
 }

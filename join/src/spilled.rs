@@ -1,27 +1,28 @@
 //! Joins a spilled partition of one side with the same partition of the other, on one worker.
 
 use pagestore_rows::Result;
-use pagestore_rows::internal::{BLOCK_BYTES, Hasher, Partitioner, Partitions, RowList, assign_partitions};
+use pagestore_rows::internal::{BLOCK_BYTES, Hasher, Partitioner, Partitions, RowList};
 use pagestore_sort::internal::RowSort;
 
 use crate::blocks::BlockJoin;
 use crate::build::PARTITION_BYTES;
-use crate::job::Context;
-use crate::kind::{Sides, Singles};
+use crate::context::Context;
+use crate::kind::Singles;
+use crate::side::Sides;
 use crate::table::index_bytes;
-use crate::{Side, SpillStrategy};
+use crate::{JoinStrategy, Side};
 
 /// What reading the probe side pins, and writing its rows that wait for another block.
 const STREAMING_BYTES: usize = 3 * BLOCK_BYTES;
 
-pub(crate) struct PairJoiner<'a, 'sink> {
+pub(crate) struct SpilledJoiner<'a, 'sink> {
     pub(crate) context: Context<'a>,
     /// The worker's share of the budget.
     pub(crate) bytes: usize,
     pub(crate) blocks: BlockJoin<'a, 'sink>,
 }
 
-impl PairJoiner<'_, '_> {
+impl SpilledJoiner<'_, '_> {
     /// `hasher` is one that has not yet been used on these rows.
     pub(crate) fn join(&mut self, pair: Sides<RowList>, hasher: Hasher) -> Result<()> {
         let smaller = smaller_side(&pair);
@@ -29,10 +30,10 @@ impl PairJoiner<'_, '_> {
             return self.blocks.join(smaller, pair, usize::MAX, hasher, None);
         }
         match self.context.plan.join.strategy {
-            SpillStrategy::Rehash => self.rehash(pair, hasher),
-            SpillStrategy::NestedLoops => self.join_by_blocks(pair, hasher, None),
-            SpillStrategy::MergeKeys => self.sort_and_merge(pair, hasher, None),
-            SpillStrategy::MergeHashes => self.sort_and_merge(pair, hasher, Some(hasher)),
+            JoinStrategy::Rehash => self.rehash(pair, hasher),
+            JoinStrategy::NestedLoops => self.join_by_blocks(pair, hasher, None),
+            JoinStrategy::MergeKeys => self.sort_and_merge(pair, hasher, None),
+            JoinStrategy::MergeHashes => self.sort_and_merge(pair, hasher, Some(hasher)),
         }
     }
 
@@ -49,14 +50,9 @@ impl PairJoiner<'_, '_> {
         let most = pair.0.iter().map(|list| Partitioner::most_partitions(list.layout(), self.bytes - 2 * BLOCK_BYTES));
         let fan_out = most.fold(wanted.clamp(4, 256), usize::min);
 
-        let (mut hashes, mut destinations) = (Vec::new(), Vec::new());
-        let mut split = |list: RowList| -> Result<Vec<RowList>> {
+        let split = |list: RowList| -> Result<Vec<RowList>> {
             let mut partitioner = Partitions::new(pages, list.layout(), fan_out).partitioner();
-            list.drain(|rows| {
-                driver.check()?;
-                hasher.hash(rows, &mut hashes);
-                partitioner.scatter(rows, assign_partitions(hashes.iter().copied(), fan_out, &mut destinations))
-            })?;
+            list.drain(|rows| driver.check().and_then(|()| partitioner.scatter_by_hash(rows, hasher)))?;
             Ok(partitioner.finish())
         };
         let [left, right] = pair.0;

@@ -1,0 +1,23 @@
+//! What the pagestore crates share among themselves. **Unstable**: it may change in any release.
+
+use pagestore_rows::internal::Hasher;
+
+use crate::function::Kind;
+use crate::states::Extreme;
+use crate::{Aggregate, Function};
+
+/// Lets tests choose a hash that collides.
+pub fn with_hasher(aggregate: Aggregate, hasher: Hasher) -> Aggregate {
+    Aggregate { hasher, ..aggregate }
+}
+
+/// The names of the columns that `aggregate` reads. One may come more than once.
+pub fn input_columns(aggregate: &Aggregate) -> impl Iterator<Item = &str> {
+    let keys = aggregate.keys.iter().map(|key| &key.column);
+    keys.chain(aggregate.functions.iter().flat_map(|function| &function.inputs)).map(String::as_str)
+}
+
+/// Whether the result of `function` may be another in every run.
+pub fn is_arbitrary(function: &Function) -> bool {
+    matches!(function.kind, Kind::Extreme(Extreme::Any))
+}

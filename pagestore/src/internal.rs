@@ -1,0 +1,29 @@
+//! What the pagestore crates share among themselves. **Unstable**: it may change in any release.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::swizzling::Unswizzler;
+use crate::{BufferManager, Memory, PageList, PinnedPage};
+
+/// The bytes of `page`, for a change that need not survive: a page with a copy in the spill store is not written again
+/// on its account. Repairing pointers is such a change.
+#[inline]
+pub fn patch(page: &mut PinnedPage) -> &mut Memory {
+    page.patch()
+}
+
+/// `unswizzler` gets each page that is pushed onto `list` from now on, just before that page is written.
+pub fn unswizzle_with(list: &mut PageList, unswizzler: Unswizzler) {
+    list.unswizzler = Some(unswizzler);
+}
+
+/// Adds to [`Stats::pointers_swizzled`](crate::Stats::pointers_swizzled).
+pub fn count_swizzled(pages: &BufferManager, pointers: usize) {
+    pages.pool.pointers_swizzled.fetch_add(pointers as u64, Relaxed);
+}
+
+/// Asks `refuses` before each span or reservation is made. Only the first call counts.
+#[cfg(feature = "fault-injection")]
+pub fn refuse_reservations_when(pages: &BufferManager, refuses: impl Fn() -> bool + Send + Sync + 'static) {
+    pages.pool.refuses_charge.get_or_init(|| Box::new(refuses));
+}
