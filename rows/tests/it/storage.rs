@@ -4,7 +4,7 @@ use fastrand::Rng;
 use pagestore_rows::BufferManager;
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, StringArray, StringViewArray};
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_rows::internal::{Layout, Partitioner, Partitions, RowAppender, RowList, Rows, Stage, substring};
+use pagestore_rows::internal::{Layout, Partitions, RowAppender, RowList, Rows, Stage, substring};
 use pagestore_testkit::{Row, Value, all_types, assert_idle, random_table, rows_of, table};
 
 fn manager(bytes: usize) -> BufferManager {

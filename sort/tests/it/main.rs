@@ -15,9 +15,9 @@ fn order<'a>(table: &'a RecordBatch, keys: &'a [SortKey]) -> impl Fn(&Row, &Row)
     let columns: Vec<_> = keys.iter().map(|key| table.schema().index_of(key.column()).unwrap()).collect();
     move |a, b| {
         let by_key = keys.iter().zip(&columns).map(|(key, &column)| match (&a[column], &b[column]) {
-            (a @ Value::Null, b) | (a, b @ Value::Null) if key.has_nulls_first() => b.sql_order(a),
+            (a @ Value::Null, b) | (a, b @ Value::Null) if key.options().nulls_first => b.sql_order(a),
             (a @ Value::Null, b) | (a, b @ Value::Null) => a.sql_order(b),
-            (a, b) if key.is_descending() => b.sql_order(a),
+            (a, b) if key.options().descending => b.sql_order(a),
             (a, b) => a.sql_order(b),
         });
         by_key.into_iter().find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
