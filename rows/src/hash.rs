@@ -93,7 +93,7 @@ impl Hasher {
     }
 }
 
-/// Which of `count` partitions a hash belongs to. Any count up to [`MOST_PARTITIONS`] will do.
+/// Which of `count` partitions a hash belongs to. Any count up to `MOST_PARTITIONS` will do.
 #[inline(always)]
 pub fn partition_of(hash: u64, count: usize) -> usize {
     (hash >> 52) as usize * count / MOST_PARTITIONS

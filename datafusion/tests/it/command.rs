@@ -197,4 +197,7 @@ fn text_as_people_save_it_gives_the_same_answer_and_no_copy_is_left() {
         assert_eq!(folder.output(sql, "--spill-dir spill -o -"), "shop,total,last\nnorth,3.75,2024-02-13\n");
         assert_eq!(folder.path("spill").read_dir().unwrap().count(), 0);
     }
+    std::fs::write(folder.path("sales.csv"), "shop,price\na,1\nb,20\nc,n/a\nd,3\n").unwrap();
+    let warning = folder.query("select max(price) from sales", "").assert().success().get_output().stderr.clone();
+    assert!(String::from_utf8(warning).unwrap().contains(r#"column "price" is read as text, because of "n/a""#));
 }

@@ -5,7 +5,7 @@ use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::internal::find_column;
 
 use super::open_input::Column;
-use super::text::Form;
+use super::text::{Form, Meaning};
 use super::{OpenInput, Purpose};
 use crate::labels::HIDDEN;
 use crate::{Format, Output};
@@ -20,6 +20,9 @@ pub trait JobInput: Sized {
 
     /// How its text is read.
     fn description(&self) -> Option<String>;
+
+    /// Adds a warning for each column that stays text because of a few values, for a job that may use any column.
+    fn warn_of_mixed_columns(&mut self);
 
     /// For a column that is also written.
     fn key(&mut self, name: &str, purpose: Purpose) -> Result<String>;
@@ -65,6 +68,14 @@ impl JobInput for OpenInput {
 
     fn description(&self) -> Option<String> {
         self.text.describe()
+    }
+
+    fn warn_of_mixed_columns(&mut self) {
+        for position in 0..self.text.names.len() {
+            if matches!(self.text.meaning(position), Meaning::Text) {
+                self.text_with_warning(position, "read");
+            }
+        }
     }
 
     fn key(&mut self, name: &str, purpose: Purpose) -> Result<String> {

@@ -93,7 +93,7 @@ impl OpenInput {
         })
     }
 
-    fn text_with_warning(&mut self, position: usize, verb: &str) -> Form {
+    pub(super) fn text_with_warning(&mut self, position: usize, verb: &str) -> Form {
         if let Some(value) = self.text.why_text(position).filter(|_| self.text.looks_typed(position)) {
             let name = &self.text.names[position];
             let warning =

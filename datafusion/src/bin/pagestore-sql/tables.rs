@@ -88,6 +88,7 @@ fn copy_as_parquet(from: &Path, to: &Path, Resources { pages, driver, .. }: &Res
                 input = input.column_type(field.name(), DataType::Float64)?;
             }
         }
+        input.warn_of_mixed_columns();
         for warning in input.warnings() {
             let _ = writeln!(io::stderr(), "warning: {} ({advice})", printable(&warning));
         }
