@@ -4,7 +4,10 @@ use pagestore_rows::arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, dow
 use pagestore_rows::arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, DataType, Date32Type};
 use pagestore_rows::internal::vectorized;
 
-/// Rows with equal codes have equal keys. A dictionary may give one key several codes.
+/// A column with more different views than this is left to the hash table.
+const MOST_VIEWS: usize = 64;
+
+/// Rows with equal codes have equal keys. A dictionary or a view of a long string may give one key several codes.
 #[derive(Default)]
 pub(crate) struct Codes {
     pub(crate) of_row: Vec<u32>,
@@ -13,12 +16,15 @@ pub(crate) struct Codes {
 }
 
 impl Codes {
-    /// Numbers `len` rows with up to `most` codes, if all `keys` are dictionaries, booleans or integers in a short range.
+    /// Numbers `len` rows with up to `most` codes, if each key is a dictionary, a boolean, an integer in a short range
+    /// or one of a few string views.
     pub(crate) fn assign(&mut self, keys: &[ArrayRef], len: usize, most: usize) -> bool {
         self.of_row.clear();
         self.of_row.resize(len, 0);
         self.count = 1;
-        keys.iter().all(|key| self.add(key, most).is_some())
+        // Views come last, because the others are ruled out sooner.
+        let (views, others): (Vec<_>, Vec<_>) = keys.iter().partition(|key| *key.data_type() == DataType::Utf8View);
+        others.iter().chain(&views).all(|key| self.add(key, most).is_some())
     }
 
     fn add(&mut self, key: &dyn Array, most: usize) -> Option<()> {
@@ -28,6 +34,10 @@ impl Codes {
             numbers => self.add_numbers(numbers, entries, most),
             DataType::Date32 => self.add_numbers(numbers.as_primitive::<Date32Type>(), entries, most),
             DataType::Boolean => self.add_digits(key, 2, most, key.as_boolean().values().iter().map(u32::from)),
+            DataType::Utf8View => {
+                let (digits, range) = number_views(key.as_string_view().views())?;
+                self.add_digits(key, range, most, digits.iter().map(|&digit| digit.into()))
+            }
             _ => None,
         }
     }
@@ -83,5 +93,43 @@ impl Codes {
         self.of_row.iter().zip(0..).for_each(|(&code, row)| rows[code as usize] = row);
         rows.retain(|&row| row != u32::MAX);
         rows
+    }
+}
+
+/// A number for each view, and how many differ. Equal views are equal strings, so no string is read.
+fn number_views(views: &[u128]) -> Option<(Vec<u8>, usize)> {
+    const FREE: u8 = u8::MAX;
+    const SLOT_BITS: u32 = 10;
+    let (mut slots, mut known, mut count) = ([FREE; 1 << SLOT_BITS], [0; 1 << u8::BITS], 0);
+    let mut numbers = vec![0; views.len()];
+    for (number, &view) in numbers.iter_mut().zip(views) {
+        let folded = view as u64 ^ ((view >> 64) as u64).rotate_left(7);
+        let mut slot = (folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize;
+        while slots[slot] != FREE && known[usize::from(slots[slot])] != view {
+            slot = (slot + 1) % slots.len();
+        }
+        if slots[slot] == FREE {
+            if count == MOST_VIEWS {
+                return None;
+            }
+            (slots[slot], known[count]) = (count as u8, view);
+            count += 1;
+        }
+        *number = slots[slot];
+    }
+    Some((numbers, count))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn views_are_numbered_as_they_appear_until_there_are_too_many() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let different: Vec<u128> = (0..=MOST_VIEWS).map(|_| random.u128(..)).collect();
+        let expected = Vec::from_iter(0..MOST_VIEWS as u8).repeat(3);
+        assert_eq!(number_views(&different[..MOST_VIEWS].repeat(3)), Some((expected, MOST_VIEWS)));
+        assert_eq!(number_views(&different), None);
     }
 }

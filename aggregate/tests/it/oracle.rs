@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use pagestore_rows::arrow::array::{Float64Array, Int16Array, Int64Array};
+use pagestore_rows::arrow::array::{Float64Array, Int16Array, Int64Array, StringViewArray};
 use pagestore_rows::arrow::datatypes::{DataType, i256};
 use pagestore_testkit::{all_types, random_array, random_table};
 
@@ -161,6 +161,7 @@ fn keys_with_few_codes() {
     for keys in [
         vec![(dictionary.clone(), 4), (DataType::Boolean, 2)],
         vec![(dictionary.clone(), 90), (dictionary.clone(), 90)],
+        vec![(DataType::Utf8View, 3), (dictionary.clone(), 4), (DataType::Utf8View, 2)],
         vec![(dictionary, 20_000)],
         vec![],
     ] {
@@ -168,6 +169,13 @@ fn keys_with_few_codes() {
         check(&input, keys.len(), &plain_functions(keys.len()), |aggregate| {
             [Setting::ROOMY, Setting::MINIMUM].map(|setting| run(setting, aggregate, &input)).into()
         });
+    }
+    for distinct in [1, 63, 70] {
+        let word = |number: usize| format!("{number:0width$}", width = number % 13);
+        let words = (0..20_000).map(|_| (random.u8(..9) > 0).then(|| word(random.usize(..distinct))));
+        let words = array(words.collect::<StringViewArray>());
+        let input = table([("k", words), ("v", random_array(&mut random, &DataType::Int32, 20_000, 900, true))]);
+        check(&input, 1, &extremes("v", 1), |aggregate| vec![run(Setting::ROOMY, aggregate, &input)]);
     }
     let near_zero = array((0..20_000).map(|_| (random.u8(..9) > 0).then(|| random.i16(-9..9))).collect::<Int16Array>());
     let input = table([("k", near_zero), ("v", random_array(&mut random, &DataType::Float32, 20_000, 900, true))]);
