@@ -4,7 +4,7 @@ use pagestore_rows::arrow::array::*;
 use pagestore_rows::arrow::buffer::NullBuffer;
 use pagestore_rows::arrow::compute::{cast, concat};
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema};
-use pagestore_rows::{Batches, Error};
+use pagestore_rows::{Batches, BufferManager, Error};
 
 use crate::*;
 
@@ -183,4 +183,21 @@ fn a_filtered_semi_join_stops_at_the_first_match() {
     });
     assert_eq!(Setting::ROOMY.run(|pages| join.run(pages, stream(&same), stream(&same))).0.len(), 5000);
     assert!(tried.load(Relaxed) < 5000 * 5000 / 4);
+}
+
+#[test]
+fn neighbours_that_match_one_row_share_its_long_text() {
+    let texts = ["a text that is not inline", "short", "a text that is not inline either"];
+    let keys = [0, 0, 0, 1, 1, 2, 2, 0];
+    let right = table([
+        ("k", array(Int64Array::from_iter_values(0..3))),
+        ("text", array(StringViewArray::from_iter_values(texts))),
+    ]);
+    let (pages, left) = (BufferManager::builder().memory(64 << 20).build().unwrap(), integers("key", keys));
+    let join = Join::on([JoinKey::new("key", "k")]).build_side(Side::Right).select(["text"]);
+    let mut output = join.run(&pages, Batches::from_batch(left), Batches::from_batch(right)).unwrap();
+    let batch = output.next().unwrap().unwrap();
+    let found = batch.column(0).as_string_view();
+    assert_eq!(*found, StringViewArray::from_iter_values(keys.map(|key| texts[key as usize])));
+    assert_eq!(found.data_buffers()[0].len(), 2 * texts[0].len() + texts[2].len());
 }

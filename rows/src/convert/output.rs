@@ -1,6 +1,7 @@
 //! Rows into Arrow arrays. The arrays own their bytes, so the pages can go.
 #![allow(unsafe_code)]
 
+use std::hint::select_unpredictable;
 use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, BooleanArray, RecordBatch, make_array};
@@ -96,14 +97,18 @@ impl<'a> Rows<'a> {
 
     fn views(self, column: &Column) -> Result<Vec<Buffer>> {
         // One pass copies the short texts and lists the long ones, without a branch between the two.
+        // A text that the row before points to as well, as in a join on a clustered key, is copied once.
         let (mut long, mut long_count, mut total) = (vec![0_u32; self.len()], 0, 0);
+        let (mut previous, mut offset) = ([0; 2], 0);
         let views = self.iter().zip(0..).map(|(row, index)| {
             let text = row.text(column);
             let ([head, tail], is_long) = (text.raw(), text.heap_len() > 0);
-            let tail = std::hint::select_unpredictable(is_long, (total as u64) << 32, tail);
+            let is_new = is_long & ((head != previous[0]) | (tail != previous[1]));
+            (previous, offset) = ([head, tail], select_unpredictable(is_new, total, offset));
+            let tail = select_unpredictable(is_long, (offset as u64) << 32, tail);
             long[long_count] = index;
-            long_count += usize::from(is_long);
-            total += text.heap_len();
+            long_count += usize::from(is_new);
+            total += select_unpredictable(is_new, text.len(), 0);
             u128::from(tail) << 64 | u128::from(head)
         });
         let views = Buffer::from_vec(views.collect::<Vec<u128>>());
@@ -119,11 +124,11 @@ impl<'a> Rows<'a> {
                 self.get(later as usize).text(column).prefetch();
             }
             let text = self.get(index as usize).text(column);
-            // SAFETY: the text is long, and `bytes` has room for all the long texts.
+            // SAFETY: the text is long, and `bytes` has room for all the listed texts.
             unsafe { copy_long(text, to) };
             to = to.wrapping_add(text.len());
         }
-        // SAFETY: the long texts, of `total` bytes together, have been written one after the other.
+        // SAFETY: the listed texts, of `total` bytes together, have been written one after the other.
         unsafe { bytes.set_len(total) };
         Ok(vec![views, Buffer::from_vec(bytes)])
     }
