@@ -53,7 +53,7 @@ pub mod internal {
     pub use crate::convert::{Stage, batch_of, canonical_floats, for_each_cut, has_floats, substring, value_type};
     pub use crate::cpu::{atomics, prefetch_far, specialized, vectorized};
     pub use crate::directory::{RowDirectory, RowFinder, RowId};
-    pub use crate::flow::relay;
+    pub use crate::flow::{map_in_pieces, relay};
     pub use crate::hash::{Hasher, assign_partitions, partition_of};
     pub use crate::index::{Bucket, Guess, HashIndex};
     pub use crate::layout::{Column, Kind, Layout};

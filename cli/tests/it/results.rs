@@ -94,3 +94,27 @@ fn no_rows_replace_an_old_file() {
     folder.output("sort|sales.parquet|--by|shop|--limit|0|-o|shops.parquet");
     assert_eq!(folder.output("sort|shops.parquet|--by|shop"), "shop,price (USD),Item\n");
 }
+
+#[test]
+fn a_sort_by_few_strings_is_in_their_order_and_spills_less() {
+    let (folder, mut random) = (Folder::new(), Rng::with_seed(2));
+    let modes = [Some("rail"), None, Some(""), Some("Road, then a ferry"), Some("é"), Some("air")];
+    let column = |random: &mut Rng| -> ArrayRef {
+        Arc::new(StringArray::from_iter((0..400_000).map(|_| modes[random.usize(..modes.len())])))
+    };
+    let numbers = Arc::new(Int64Array::from_iter_values(0..400_000));
+    let input = table([("a", column(&mut random)), ("b", column(&mut random)), ("n", numbers)]);
+    folder.write("in.parquet", &input);
+    let mut expected = rows_of(&input);
+    expected.sort_by(|x, y| y[0].sql_order(&x[0]));
+
+    let sort = |file: &str| format!("sort|{file}|--by|a desc nulls first|--stable|--memory|16MiB|-o|out.parquet");
+    folder.output("sort|in.parquet|--by|n|-o|in.arrow");
+    let spilled = ["in.arrow", "in.parquet"].map(|file| {
+        let stats = folder.stats(&sort(file));
+        let output = folder.read("out.parquet");
+        assert!(output.schema().fields() == input.schema().fields() && rows_of(&output) == expected, "{file}");
+        stats["spill_bytes_written"].as_u64().unwrap()
+    });
+    assert!(spilled[0] > 2 * spilled[1], "{spilled:?}");
+}

@@ -1,14 +1,20 @@
 //! How the `pagestore` command fits an input to its job.
 
+use std::sync::Arc;
+
 use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::internal::find_column;
 
 use super::open_input::Column;
 use super::text::{Form, Meaning};
+use super::vocabulary::{Codebook, FewStrings, Vocabulary};
 use super::{OpenInput, Purpose};
 use crate::labels::HIDDEN;
 use crate::{Format, Output};
+
+/// Vocabularies are outside the budget. So many take about 1 MiB at most.
+const MOST_CODED_COLUMNS: usize = 64;
 
 /// The methods that take a column's name return the name of the column to use in its place.
 pub trait JobInput: Sized {
@@ -47,6 +53,9 @@ pub trait JobInput: Sized {
     /// With [`compact_types`](OpenInput::compact_types), gives these columns as dictionaries if all of them
     /// are stored in small ones. That suits the keys of a grouping.
     fn prefer_dictionaries(self, columns: &[impl AsRef<str>]) -> Self;
+
+    /// With [`compact_types`](OpenInput::compact_types), gives each column of few strings as codes in the same order.
+    fn code_few_strings(&mut self) -> Codebook;
 
     /// Says that the caller has set `bytes` aside for reading, outside the budget.
     fn outside_budget(self, bytes: usize) -> Self;
@@ -154,6 +163,30 @@ impl JobInput for OpenInput {
             .iter_mut()
             .for_each(|column| column.is_grouped_by = columns.iter().any(|name| name.as_ref() == column.field.name()));
         self
+    }
+
+    fn code_few_strings(&mut self) -> Codebook {
+        let (schema, mut codebook) = (self.schema(), Codebook::default());
+        let may_be_few = |column: &&Column| {
+            self.files.iter().all(|file| file.facts(column.position).has_small_dictionaries)
+                && column.field.data_type().is_string()
+                && find_column(&schema, column.field.name()).is_ok()
+        };
+        let columns = self.columns.iter().filter(may_be_few).map(|column| (column.position, FewStrings::default()));
+        let mut columns: Vec<_> = columns.take(MOST_CODED_COLUMNS).collect();
+        for file in &self.files {
+            if !columns.is_empty() {
+                columns = file.add_strings(columns);
+            }
+        }
+        for (position, few) in columns {
+            let vocabulary = Arc::new(Vocabulary::from(few));
+            for column in self.columns.iter_mut().filter(|column| column.position == position) {
+                column.vocabulary = Some(vocabulary.clone());
+                codebook.0.push((column.field.name().clone(), vocabulary.clone()));
+            }
+        }
+        codebook
     }
 
     fn outside_budget(mut self, bytes: usize) -> Self {

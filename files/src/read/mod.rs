@@ -8,11 +8,13 @@ mod job_input;
 mod location;
 mod open_input;
 mod parquet;
+mod parquet_pages;
 mod purpose;
 mod room;
 mod shared_file;
 mod source;
 mod text;
+mod vocabulary;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -32,6 +34,7 @@ use self::room::Room;
 pub(crate) use self::source::{convert, convert_in_pieces};
 use self::text::TextRequest;
 pub use self::text::{DateOrder, DecimalMark, TextOptions, Unforeseen};
+use self::vocabulary::{FewStrings, Vocabulary};
 
 /// Decodes a part of a file, and passes on its batches.
 type Part = Box<dyn FnOnce(&mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send>;
@@ -47,6 +50,11 @@ trait TableFile: Send {
         ColumnFacts::default()
     }
 
+    /// Adds the strings of each of `columns`, if they are known without reading its rows. Leaves the others out.
+    fn add_strings(&self, _columns: Vec<(usize, FewStrings)>) -> Vec<(usize, FewStrings)> {
+        Vec::new()
+    }
+
     fn memory(&self, request: &Request) -> Result<Needs>;
 
     /// The parts, with the requested columns only. They come in the requested types where that is cheap.
@@ -58,6 +66,8 @@ struct Request {
     /// The column of the file behind each field of the schema. They ascend, except in text.
     positions: Vec<usize>,
     schema: SchemaRef,
+    /// One for each field that is wanted as codes.
+    vocabularies: Vec<Option<Arc<Vocabulary>>>,
     text: TextRequest,
     room: Room,
 }

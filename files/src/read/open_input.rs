@@ -11,12 +11,12 @@ use pagestore_rows::{Batches, BufferManager, Error, Result};
 use super::room::Room;
 use super::source::FileSource;
 use super::text::{Form, Meaning, TextRequest, TextTable};
-use super::{ColumnFacts, Request, TableFile};
+use super::{ColumnFacts, Request, TableFile, Vocabulary};
 
 /// Files whose schema is known.
 #[must_use]
 pub struct OpenInput {
-    files: Vec<Box<dyn TableFile>>,
+    pub(super) files: Vec<Box<dyn TableFile>>,
     pub(super) text: TextTable,
     /// No file has types of its own.
     pub(super) is_text: bool,
@@ -40,11 +40,22 @@ pub(super) struct Column {
     pub(super) doubt: Option<String>,
     pub(super) is_blank: bool,
     pub(super) is_grouped_by: bool,
+    /// It is read as codes for these strings.
+    pub(super) vocabulary: Option<Arc<Vocabulary>>,
 }
 
 impl Column {
     pub(super) fn new(field: Field, position: usize, form: Form) -> Self {
-        Self { field, position, form, is_pinned: false, doubt: None, is_blank: false, is_grouped_by: false }
+        Self {
+            field,
+            position,
+            form,
+            is_pinned: false,
+            doubt: None,
+            is_blank: false,
+            is_grouped_by: false,
+            vocabulary: None,
+        }
     }
 
     pub(super) fn of_text(name: &str, position: usize, form: Form) -> Self {
@@ -176,6 +187,7 @@ impl OpenInput {
         let request = Request {
             positions: read.iter().map(|column| column.position).collect(),
             schema: Arc::new(schema.project(&filled)?),
+            vocabularies: read.iter().map(|column| column.vocabulary.clone()).collect(),
             text: TextRequest {
                 names: self.text.names,
                 forms: read.iter().map(|column| column.form.clone()).collect(),
@@ -196,6 +208,7 @@ impl OpenInput {
         let compact = |column: &Column| {
             let field = &column.field;
             let data_type = match *field.data_type() {
+                _ if column.vocabulary.is_some() => DataType::UInt8,
                 DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View if has_coded_keys && column.is_grouped_by => {
                     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
                 }

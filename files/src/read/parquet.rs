@@ -5,16 +5,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pagestore_rows::Result;
-use pagestore_rows::arrow::array::RecordBatch;
+use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
+use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{DataType, Schema, SchemaRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
-use parquet::basic::{Encoding, Type};
+use parquet::basic::Type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData};
-use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::parquet_pages::{add_strings, decoded_bytes, has_small_dictionary, held_bytes};
 use super::shared_file::SharedFile;
+use super::vocabulary::{FewStrings, Vocabulary};
 use super::{ColumnFacts, Location, Needs, Part, Parts, Request, TableFile, failure, guarded};
 
 const MOST_BATCH_ROWS: usize = 4096;
@@ -23,8 +25,6 @@ const BATCH_BYTES: usize = 1 << 20;
 /// Skipping to a piece of a row group reads the headers of all pages before it, so pieces are few and long.
 const LEAST_PIECE_ROWS: usize = 1 << 20;
 const MOST_PIECES: usize = 32;
-
-const SMALL_DICTIONARY_BYTES: i64 = 64 << 10;
 
 /// A summary of a file. Its footer is read again when it is needed, because many files' footers could fill the budget.
 pub(super) struct ParquetFile {
@@ -101,6 +101,18 @@ impl TableFile for ParquetFile {
         self.facts[column]
     }
 
+    /// A file that cannot be read has no strings to add. Reading its rows will say why.
+    fn add_strings(&self, columns: Vec<(usize, FewStrings)>) -> Vec<(usize, FewStrings)> {
+        let Ok((file, footer)) = read_footer(&self.location) else { return Vec::new() };
+        let (file, groups) = (Arc::new(file), footer.metadata().row_groups());
+        let add = |(column, few): (usize, FewStrings)| {
+            let leaf = self.leaves.iter().position(|leaf| leaf.column == column)?;
+            Some((column, groups.iter().try_fold(few, |few, group| add_strings(few, &file, group.column(leaf)))?))
+        };
+        let add_to_all = || Ok::<_, ParquetError>(columns.into_iter().filter_map(add).collect());
+        guarded(self.location.name(), add_to_all).unwrap_or_default()
+    }
+
     /// A reader holds a page and a dictionary of each column, and one more page twice while it decompresses it.
     fn memory(&self, request: &Request) -> Result<Needs> {
         let (file, columns) = (Arc::new(open(&self.location)?), &request.positions);
@@ -116,10 +128,11 @@ impl TableFile for ParquetFile {
         let ((file, footer), columns, wanted) =
             (read_footer(&self.location)?, request.positions.clone(), &request.schema);
         let mut fields = self.schema.fields().to_vec();
-        for (&column, field) in columns.iter().zip(wanted.fields()).filter(|(_, field)| !field.data_type().is_nested())
-        {
+        let wanted = columns.iter().zip(wanted.fields()).zip(&request.vocabularies);
+        for ((&column, field), vocabulary) in wanted.filter(|((_, field), _)| !field.data_type().is_nested()) {
             // A long value that a dictionary repeats could make any other form of a batch huge.
             let data_type = match field.data_type() {
+                _ if vocabulary.is_some() => Vocabulary::read_as(),
                 DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
                 DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
                 other => other.clone(),
@@ -137,7 +150,8 @@ impl TableFile for ParquetFile {
         });
         let pieces: Vec<_> = pieces.collect();
         let (batch_rows, mask) = (self.batch_rows(&columns), ProjectionMask::roots(footer.parquet_schema(), columns));
-        let reader = Arc::new(Reader { path: self.location.name().into(), file, footer, mask, batch_rows });
+        let (path, vocabularies) = (self.location.name().into(), request.vocabularies.clone());
+        let reader = Arc::new(Reader { path, file, footer, mask, batch_rows, vocabularies });
         Ok(Box::new(pieces.into_iter().map(move |(group, rows)| {
             let reader = reader.clone();
             Ok(Box::new(move |each: &mut dyn FnMut(RecordBatch) -> Result<()>| reader.read(group, rows, each)) as Part)
@@ -151,6 +165,7 @@ struct Reader {
     footer: ArrowReaderMetadata,
     mask: ProjectionMask,
     batch_rows: usize,
+    vocabularies: Vec<Option<Arc<Vocabulary>>>,
 }
 
 impl Reader {
@@ -164,7 +179,7 @@ impl Reader {
         let (mut batches, mut count) = (guarded(&self.path, || builder.build())?, 0);
         while let Some(batch) = guarded(&self.path, || batches.next().transpose())? {
             count += batch.num_rows();
-            each(batch)?;
+            each(self.encode(batch)?)?;
         }
         match count == rows.len() {
             true => Ok(()),
@@ -173,6 +188,20 @@ impl Reader {
                 format!("row group {group} has {count} rows where its footer says {}: the file is damaged", rows.len()),
             )),
         }
+    }
+
+    fn encode(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        if self.vocabularies.iter().all(Option::is_none) {
+            return Ok(batch);
+        }
+        let column = |(array, vocabulary): (&ArrayRef, &Option<Arc<Vocabulary>>)| match vocabulary {
+            Some(vocabulary) => vocabulary.encode(&cast(array, &Vocabulary::read_as())?).ok_or_else(|| {
+                failure(&self.path, "a string is in none of its column's dictionaries: the file is damaged or changing")
+            }),
+            None => Ok(array.clone()),
+        };
+        let columns = batch.columns().iter().zip(&self.vocabularies).map(column).collect::<Result<Vec<_>>>()?;
+        Ok(RecordBatch::try_from_iter(batch.schema().fields().iter().map(|field| field.name()).zip(columns))?)
     }
 }
 
@@ -207,39 +236,4 @@ fn read_footer(location: &Location) -> Result<(SharedFile, ArrowReaderMetadata)>
         )
     })?;
     Ok((file, footer))
-}
-
-fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
-    // Views into a dictionary take 16 bytes a value, however well the values were encoded.
-    let repeated = if chunk.column_descr().max_rep_level() > 0 { chunk.num_values().saturating_mul(16) } else { 0 };
-    chunk.uncompressed_size().max(repeated).max(0) as usize
-}
-
-fn has_small_dictionary(chunk: &ColumnChunkMetaData) -> bool {
-    let is_coded = |mask: &parquet::basic::EncodingMask| {
-        mask.is_only(Encoding::RLE_DICTIONARY) || mask.is_only(Encoding::PLAIN_DICTIONARY)
-    };
-    let is_small = |start: i64| chunk.data_page_offset().saturating_sub(start) <= SMALL_DICTIONARY_BYTES;
-    chunk.dictionary_page_offset().is_some_and(is_small) && chunk.page_encoding_stats_mask().is_none_or(is_coded)
-}
-
-/// The size of a chunk's dictionary and of one page. The footer does not say, so its first pages are read.
-fn held_bytes(file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) -> Result<usize, ParquetError> {
-    let whole = chunk.uncompressed_size().max(0) as usize;
-    if whole <= 256 << 10 {
-        return Ok(whole);
-    }
-    let (mut dictionary, mut largest, mut seen) = (0, 0, 0);
-    for page in SerializedPageReader::new(file.clone(), chunk, chunk.num_values() as usize, None)?.take(2) {
-        let page = page?;
-        seen += page.buffer().len();
-        if !page.is_dictionary_page() {
-            largest = page.buffer().len();
-            break;
-        }
-        let views = if chunk.column_type() == Type::BYTE_ARRAY { 16 * page.num_values() as usize } else { 0 };
-        dictionary = page.buffer().len() + views;
-    }
-    // Later pages may be larger, above all where a dictionary has overflowed.
-    Ok(dictionary + largest.max(whole.saturating_sub(seen).min(1 << 20)))
 }

@@ -1,5 +1,6 @@
 //! Readers and writers, through their public interface.
 
+mod codes;
 mod text;
 
 use std::fs::File;

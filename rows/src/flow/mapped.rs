@@ -1,4 +1,4 @@
-//! A stream with one batch for each batch of another, in the same order.
+//! A stream that is made batch by batch from another, in the same order.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,7 +9,7 @@ use arrow::datatypes::SchemaRef;
 use super::{Batches, Driver, Sink, Source, Turn, Writer};
 use crate::Result;
 
-type Map = dyn Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync;
+type Map = dyn Fn(RecordBatch, &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send + Sync;
 
 impl Batches {
     /// Replaces each batch by what `map` makes of it, which must have `schema`. It runs on all threads.
@@ -19,13 +19,7 @@ impl Batches {
         map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
     ) -> Self {
         let expected = schema.clone();
-        let driver = self.driver.clone();
-        Self::new(Mapped {
-            input: self,
-            schema,
-            map: Box::new(move |batch| super::batches::conform(map(batch)?, &expected)),
-        })
-        .driven_by(driver)
+        map_in_pieces(self, schema, move |batch, each| each(super::batches::conform(map(batch)?, &expected)?))
     }
 
     /// Adds to `rows` the rows of each batch as it passes.
@@ -36,6 +30,16 @@ impl Batches {
             Ok(batch)
         })
     }
+}
+
+/// Replaces each batch by those that `map` passes on, which must have `schema`.
+pub fn map_in_pieces(
+    input: Batches,
+    schema: SchemaRef,
+    map: impl Fn(RecordBatch, &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send + Sync + 'static,
+) -> Batches {
+    let driver = input.driver.clone();
+    Batches::new(Mapped { input, schema, map: Box::new(map) }).driven_by(driver)
 }
 
 struct Mapped {
@@ -73,8 +77,7 @@ impl Sink for Behind<'_, &mut dyn Sink> {
 
 impl Writer for Behind<'_, Box<dyn Writer + '_>> {
     fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
-        let batch = self.0(batch)?;
-        if batch.num_rows() == 0 { Ok(()) } else { self.1.write(batch, turn) }
+        self.0(batch, &mut |piece| if piece.num_rows() == 0 { Ok(()) } else { self.1.write(piece, turn) })
     }
 
     fn end_part(&mut self, turn: &Turn<'_>) -> Result<()> {

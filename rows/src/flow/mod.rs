@@ -14,6 +14,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 pub use batches::Batches;
 pub use driver::Driver;
+pub use mapped::map_in_pieces;
 pub use outlet::{Outlet, Turn};
 pub use relay::relay;
 

@@ -1,0 +1,70 @@
+//! What the footer and the first pages tell of a Parquet column chunk, before its rows are read.
+
+use std::sync::Arc;
+
+use parquet::basic::{Encoding, EncodingMask, Type};
+use parquet::column::page::Page;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::shared_file::SharedFile;
+use super::vocabulary::FewStrings;
+
+const SMALL_DICTIONARY_BYTES: i64 = 64 << 10;
+
+pub(super) fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
+    // Views into a dictionary take 16 bytes a value, however well the values were encoded.
+    let repeated = if chunk.column_descr().max_rep_level() > 0 { chunk.num_values().saturating_mul(16) } else { 0 };
+    chunk.uncompressed_size().max(repeated).max(0) as usize
+}
+
+pub(super) fn has_small_dictionary(chunk: &ColumnChunkMetaData) -> bool {
+    let is_coded =
+        |mask: &EncodingMask| mask.is_only(Encoding::RLE_DICTIONARY) || mask.is_only(Encoding::PLAIN_DICTIONARY);
+    let is_small = |start: i64| chunk.data_page_offset().saturating_sub(start) <= SMALL_DICTIONARY_BYTES;
+    chunk.dictionary_page_offset().is_some_and(is_small) && chunk.page_encoding_stats_mask().is_none_or(is_coded)
+}
+
+/// The size of a chunk's dictionary and of one page. The footer does not say, so its first pages are read.
+pub(super) fn held_bytes(file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) -> Result<usize, ParquetError> {
+    let whole = chunk.uncompressed_size().max(0) as usize;
+    if whole <= 256 << 10 {
+        return Ok(whole);
+    }
+    let (mut dictionary, mut largest, mut seen) = (0, 0, 0);
+    for page in SerializedPageReader::new(file.clone(), chunk, chunk.num_values() as usize, None)?.take(2) {
+        let page = page?;
+        seen += page.buffer().len();
+        if !page.is_dictionary_page() {
+            largest = page.buffer().len();
+            break;
+        }
+        let views = if chunk.column_type() == Type::BYTE_ARRAY { 16 * page.num_values() as usize } else { 0 };
+        dictionary = page.buffer().len() + views;
+    }
+    // Later pages may be larger, above all where a dictionary has overflowed.
+    Ok(dictionary + largest.max(whole.saturating_sub(seen).min(1 << 20)))
+}
+
+/// `few` and the chunk's strings. `None` if those are many, or if its dictionary is not known to list them all.
+pub(super) fn add_strings(
+    mut few: FewStrings,
+    file: &Arc<SharedFile>,
+    chunk: &ColumnChunkMetaData,
+) -> Option<FewStrings> {
+    // With few strings, a row takes about a byte.
+    let is_short = chunk.uncompressed_size() / 2 <= chunk.num_values().saturating_add(SMALL_DICTIONARY_BYTES);
+    if !(is_short && has_small_dictionary(chunk) && chunk.page_encoding_stats_mask().is_some()) {
+        return None;
+    }
+    let mut pages = SerializedPageReader::new(file.clone(), chunk, chunk.num_values() as usize, None).ok()?;
+    let Page::DictionaryPage { buf, num_values, .. } = pages.next()?.ok()? else { return None };
+    let mut rest = &buf[..];
+    for _ in 0..num_values {
+        let (len, after) = rest.split_first_chunk()?;
+        let (string, after) = after.split_at_checked(u32::from_le_bytes(*len) as usize)?;
+        (few, rest) = (few.with(str::from_utf8(string).ok()?)?, after);
+    }
+    Some(few)
+}
