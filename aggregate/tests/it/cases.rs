@@ -7,8 +7,8 @@ use pagestore_rows::{Batches, Error, Result};
 
 use crate::*;
 
-/// The groups of `batches`, which must be the same on one thread, on several, and with each batch in a spill of its own.
-fn groups(keys: &[&str], functions: &[Function], batches: &[RecordBatch]) -> Result<Vec<Row>> {
+/// The groups of `batches` on one thread, on several, and with each batch in a spill of its own.
+fn groups_three_ways(keys: &[&str], functions: &[Function], batches: &[RecordBatch]) -> [Result<Vec<Row>>; 3] {
     let plain = Aggregate::by(keys.iter().copied()).compute(functions.to_vec());
     let one_thread = Setting { threads: 1, ..Setting::ROOMY };
     let input = || Batches::from_batches(batches[0].schema(), batches.to_vec());
@@ -43,6 +43,12 @@ fn groups(keys: &[&str], functions: &[Function], batches: &[RecordBatch]) -> Res
         assert!(stats.spill_bytes_read > 0);
         sorted(rows.into_iter().filter(|row| row[0] == (-1).into()).map(|row| row[1..].to_vec()).collect())
     });
+    [one, several, spilled]
+}
+
+/// The groups of `batches`, which must be the same bit for bit all three ways. Not for results that are rounded.
+fn groups(keys: &[&str], functions: &[Function], batches: &[RecordBatch]) -> Result<Vec<Row>> {
+    let [one, several, spilled] = groups_three_ways(keys, functions, batches);
     assert_eq!([one.as_ref().ok(), several.as_ref().ok()], [spilled.as_ref().ok(); 2]);
     spilled
 }
@@ -116,11 +122,17 @@ fn sums_are_exact_or_an_error() {
 
 #[test]
 fn variance_is_stable() {
-    let spread = |values: &[f64]| {
-        let input = apart(array(Float64Array::from(values.to_vec())));
-        groups(&[], &[Function::var_pop("x"), Function::var_samp("x")], &input).unwrap().remove(0)
-    };
-    assert_eq!(spread(&[2.0, 4.0, 6.0, 8.0].map(|offset| 4e12 + offset)), [5.0.into(), (20.0 / 3.0).into()]);
+    let functions = [Function::var_pop("x"), Function::var_samp("x")];
+    let input = |values: &[f64]| apart(array(Float64Array::from(values.to_vec())));
+    // Threads merge in any order, and the second of these rounds the last bits differently.
+    for offsets in [[2.0, 4.0, 6.0, 8.0], [2.0, 4.0, 8.0, 6.0]] {
+        for groups in groups_three_ways(&[], &functions, &input(&offsets.map(|offset| 4e12 + offset))) {
+            for (value, exact) in groups.unwrap()[0].iter().zip([5.0, 20.0 / 3.0]) {
+                assert!((value.as_float().unwrap() - exact).abs() < 1e-14, "{value:?} for {exact}");
+            }
+        }
+    }
+    let spread = |values: &[f64]| groups(&[], &functions, &input(values)).unwrap().remove(0);
     assert_eq!(spread(&[4e12]), [0.0.into(), Value::Null]);
     assert_eq!(spread(&[1e300 / 3.0; 3]), [0.0.into(), 0.0.into()]);
 }
