@@ -95,9 +95,14 @@ impl Worker {
         Self { process, url: line.strip_prefix("listening on ").unwrap().into() }
     }
 
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     /// Lets it write its statistics.
     fn stop(mut self) {
-        assert!(Command::new("sh").args(["-c", &format!("kill {}", self.process.id())]).status().unwrap().success());
+        self.signal("TERM");
         assert!(self.process.wait().unwrap().success());
     }
 }
@@ -166,6 +171,22 @@ fn three_workers_join_and_spill() {
         &tpch::tables(0.2, &["lineitem", "orders"]),
         &format!("set datafusion.optimizer.join_reordering = false; {sql}"),
     );
+}
+
+#[test]
+fn no_worker_takes_memory_before_all_have_their_stages() {
+    let folder = tpch::tables(0.1, &["lineitem"]);
+    let ([first, second, late], options) = three_workers(&folder);
+    late.signal("STOP");
+    let watcher = std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_secs(2));
+        first.stop();
+        second.stop();
+        drop(late);
+    });
+    folder.query("select l_comment, sum(l_quantity) from lineitem group by 1", &options).assert().code(1);
+    watcher.join().unwrap();
+    assert_eq!(["0.json", "1.json"].map(|name| folder.stats(name)["peak_bytes"].clone()), [0, 0]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ use tonic::transport::server::{Server, TcpIncoming};
 use url::Url;
 
 use crate::resources::Resources;
-use crate::{Result, args};
+use crate::{Result, args, start};
 
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -38,7 +38,8 @@ pub fn rule(pages: &BufferManager) -> PagestoreRule {
 }
 
 pub fn distributing(builder: SessionStateBuilder, workers: &[Url]) -> Result<SessionStateBuilder> {
-    let builder = builder.with_distributed_worker_resolver(Listed(workers.to_vec())).with_distributed_planner();
+    let builder = builder.with_distributed_worker_resolver(Listed(workers.to_vec()));
+    let builder = start::when_all_are_ready(builder).with_distributed_planner();
     // Metrics are matched to nodes by position, and a worker's plan has other nodes.
     let builder = builder.with_distributed_metrics_collection(false)?;
     // Whoever names workers wants them used, however small the files are.

@@ -5,6 +5,7 @@ mod cluster;
 mod failure;
 mod query;
 mod resources;
+mod start;
 mod tables;
 
 use std::error::Error;
