@@ -190,6 +190,14 @@ fn no_worker_takes_memory_before_all_have_their_stages() {
 }
 
 #[test]
+fn stages_that_are_cut_while_the_query_runs_are_refused() {
+    let folder = Folder::new();
+    let (_workers, options) = three_workers(&folder);
+    let failure = folder.query("set distributed.dynamic_task_count = true; select 1", &options).assert().code(1);
+    assert!(String::from_utf8_lossy(&failure.get_output().stderr).contains("leave it false"));
+}
+
+#[test]
 fn a_killed_worker_is_named() {
     let folder = Folder::with_visits();
     let ([first, _second, _third], options) = three_workers(&folder);

@@ -5,11 +5,13 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use datafusion::config::ConfigOptions;
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{
-    DistributedExt, NetworkBoundaryExt, SessionStateBuilderExt, Worker, WorkerPlanRewriteEvent,
+    DistributedConfig, DistributedExt, NetworkBoundaryExt, SessionStateBuilderExt, Worker, WorkerPlanRewriteEvent,
     WorkerPlanRewriteEventResponse, WorkerQueryContext, WorkerResolver,
 };
 use futures::future::{Either, select};
@@ -33,8 +35,21 @@ impl WorkerResolver for Listed {
     }
 }
 
-pub fn rule(pages: &BufferManager) -> PagestoreRule {
+fn rule(pages: &BufferManager) -> PagestoreRule {
     PagestoreRule::new(pages).stopping_at(|plan| plan.as_network_boundary().is_some())
+}
+
+/// Puts our operators into the part of `plan` that this process runs.
+pub fn swap_outside_stages(
+    plan: Arc<dyn ExecutionPlan>,
+    config: &ConfigOptions,
+    pages: &BufferManager,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    // The stages would be cut later, with our operators in them.
+    if DistributedConfig::from_config_options(config)?.dynamic_task_count {
+        return Err("distributed.dynamic_task_count is not supported: leave it false".into());
+    }
+    Ok(rule(pages).optimize(plan, config)?)
 }
 
 pub fn distributing(builder: SessionStateBuilder, workers: &[Url]) -> Result<SessionStateBuilder> {

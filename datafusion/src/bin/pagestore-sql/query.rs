@@ -8,7 +8,6 @@ use std::time::Instant;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::parser::DFParser;
@@ -81,8 +80,8 @@ async fn plan(query: &Query, context: &SessionContext, resources: &Resources) ->
         } else if query.workers.is_empty() {
             return Ok(frame.create_physical_plan().await?);
         } else {
-            return Ok(cluster::rule(&resources.pages)
-                .optimize(frame.create_physical_plan().await?, context.state().config_options())?);
+            let plan = frame.create_physical_plan().await?;
+            return cluster::swap_outside_stages(plan, context.state().config_options(), &resources.pages);
         }
     }
     Err(Error::Invalid("-c needs a statement".into()).into())
