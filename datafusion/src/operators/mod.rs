@@ -6,6 +6,7 @@ mod functions;
 mod join;
 mod projection;
 mod sort;
+mod substr;
 mod wrapping;
 
 use std::sync::Arc;

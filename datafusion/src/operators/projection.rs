@@ -8,11 +8,11 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::{Statistics, StatisticsArgs, StatisticsContext};
-use pagestore_rows::internal::{batch_of, has_floats};
+use pagestore_rows::internal::{batch_of, has_floats, substring};
 use pagestore_rows::{Batches, Result};
 
 use super::floats::{self, Use};
-use super::{Expression, conform};
+use super::{Expression, conform, substr};
 use crate::errors::from_datafusion;
 use crate::exec::Plan;
 
@@ -144,5 +144,8 @@ impl Computed {
 }
 
 pub(super) fn evaluate(expression: &Expression, batch: &RecordBatch) -> Result<ArrayRef> {
+    if let Some((strings, start, length)) = substr::arguments(expression) {
+        return substring(&evaluate(strings, batch)?, start, length);
+    }
     expression.evaluate(batch).and_then(|value| value.into_array(batch.num_rows())).map_err(from_datafusion)
 }
