@@ -9,18 +9,19 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, EmptyRecordBatchStream, ExecutionPlan, PhysicalExpr, PlanProperties,
+    DisplayAs, DisplayFormatType, EmptyRecordBatchStream, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use pagestore_rows::internal::Allowance;
-use pagestore_rows::{Batches, BufferManager, Driver};
+use pagestore_rows::{Batches, BufferManager, Driver, Sink};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use crate::errors::from_pagestore;
+use crate::errors::{from_datafusion, from_pagestore};
 use crate::input::{PlanSource, Setting};
+use crate::metrics::Metrics;
 use crate::operators::Operator;
-use crate::output::{Job, Metrics, QueueSink};
+use crate::output::{Job, QueueSink};
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
@@ -65,11 +66,29 @@ impl PagestoreExec {
         self.operator.order.is_some()
     }
 
+    /// This node without its empty partitions, if it puts all rows into the first.
+    pub(crate) fn in_one_partition(&self) -> Option<Plan> {
+        let properties = (*self.properties).clone().with_partitioning(Partitioning::UnknownPartitioning(1));
+        let node = Self::new(&self.pages, self.operator.clone(), self.children.clone(), Arc::new(properties));
+        self.is_ordered().then(|| Arc::new(node) as _)
+    }
+
     fn admit(&self) -> pagestore_rows::Result<Admitted> {
         let setting = Arc::new(OnceLock::new());
         let input = |plan: &Plan| Batches::new(PlanSource { plan: plan.clone(), setting: setting.clone() });
         let batches = self.operator.run(&self.pages, self.children.iter().map(input).collect(), self.schema())?;
         Ok(Admitted { batches, for_output: QueueSink::allowance(&self.pages)?, setting })
+    }
+
+    /// Runs the operator on the caller's threads. A queue would wake another thread for every batch.
+    pub(crate) fn drain(&self, setting: &Setting, driver: &Driver, sink: &mut dyn Sink) -> pagestore_rows::Result<()> {
+        let admitted = self.state.lock().admitted.take();
+        let Admitted { batches, for_output, setting: own } = admitted.map_or_else(|| self.admit(), Ok)?;
+        drop(for_output);
+        own.get_or_init(|| setting.clone());
+        let _below = Below(self.children.clone());
+        admit_all(&self.children).map_err(from_datafusion)?;
+        Metrics::new(&self.metrics, &self.pages).drain(batches, driver, sink)
     }
 
     /// Nothing runs yet.
@@ -84,7 +103,7 @@ impl PagestoreExec {
             queue: sender,
             batch_rows: config.batch_size().max(1),
             is_ordered: self.is_ordered(),
-            metrics: Metrics::new(&self.metrics, &self.pages),
+            metrics: Arc::new(Metrics::new(&self.metrics, &self.pages)),
         };
         Ok(Job::new(
             batches,

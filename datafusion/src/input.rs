@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
 use crate::errors::from_datafusion;
+use crate::exec::PagestoreExec;
 
 /// A longer batch is passed on in slices, which bounds what is computed from one.
 const MOST_ROWS: usize = 8192;
@@ -27,6 +28,7 @@ const MOST_ROWS: usize = 8192;
 pub(crate) type Abandoned = Shared<BoxFuture<'static, ()>>;
 
 /// What a plan is executed with. It is not yet known when a job is admitted.
+#[derive(Clone)]
 pub(crate) struct Setting {
     pub(crate) context: Arc<TaskContext>,
     pub(crate) runtime: Handle,
@@ -51,6 +53,9 @@ impl Source for PlanSource {
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
         let setting = self.setting.get().expect("a job is executed before it starts");
+        if let Some(ours) = self.plan.downcast_ref::<PagestoreExec>() {
+            return ours.drain(setting, driver, sink);
+        }
         let mut outlets = driver.open(sink, driver.threads())?;
         let (_inside, partitions) = (setting.runtime.enter(), self.plan.output_partitioning().partition_count());
         // Every partition is polled from the start, because one may wait until another is read.

@@ -19,6 +19,7 @@
 mod errors;
 mod exec;
 mod input;
+mod metrics;
 mod operators;
 mod output;
 mod pool;

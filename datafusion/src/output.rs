@@ -2,17 +2,17 @@
 //!
 //! All partitions take from one queue. So none waits for another to be read, in whatever order they are polled.
 
-use std::time::Instant;
+use std::sync::Arc;
 
 use async_channel::{Receiver, Sender};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::DataFusionError;
-use datafusion::physical_plan::metrics::{Count, ExecutionPlanMetricsSet, MetricBuilder, Time};
 use pagestore_rows::internal::Allowance;
 use pagestore_rows::{Batches, BufferManager, Driver, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
 use crate::errors::from_pagestore;
+use crate::metrics::Metrics;
 
 /// For the batches in the queue.
 const LEAST_BYTES: usize = 256 << 10;
@@ -35,18 +35,7 @@ pub(crate) struct QueueSink {
     pub(crate) queue: Sender<Item>,
     pub(crate) batch_rows: usize,
     pub(crate) is_ordered: bool,
-    pub(crate) metrics: Metrics,
-}
-
-/// Pages of any job may be evicted for any other, so spilling is counted for the whole budget while this job runs.
-pub(crate) struct Metrics {
-    pages: BufferManager,
-    rows: Count,
-    spilled_bytes: Count,
-    spilled_pages: Count,
-    wall_time: Time,
-    /// The manager's counts when they were last added.
-    seen: Mutex<[u64; 2]>,
+    pub(crate) metrics: Arc<Metrics>,
 }
 
 struct QueueWriter<'a> {
@@ -67,13 +56,10 @@ impl Job {
         let Some((batches, mut sink, guard)) = self.unstarted.lock().take() else { return Ok(()) };
         let driver = self.driver.clone();
         let run = move || {
-            let start = Instant::now();
-            *sink.metrics.seen.lock() = sink.metrics.spill_so_far();
-            let outcome = driver.run([(batches, &mut sink)], |(batches, sink)| batches.drain(&driver, sink));
-            sink.metrics.wall_time.add_elapsed(start);
-            sink.metrics.add_spill();
+            let metrics = sink.metrics.clone();
+            let outcome = driver.run([(batches, &mut sink)], |(batches, sink)| metrics.drain(batches, &driver, sink));
             let queue = sink.queue.clone();
-            drop((sink, guard));
+            drop((sink, metrics, guard));
             if let Err(error) = outcome {
                 // If the queue is closed, nobody is left to hear it.
                 let _ = queue.send_blocking(Err(from_pagestore(error)));
@@ -98,7 +84,6 @@ impl QueueSink {
 
     fn send(&self, batch: &RecordBatch) -> Result<()> {
         let rows = batch.num_rows();
-        self.metrics.rows.add(rows);
         let mut slices =
             (0..rows).step_by(self.batch_rows).map(|row| batch.slice(row, self.batch_rows.min(rows - row)));
         slices.try_for_each(|slice| self.queue.send_blocking(Ok(slice)).map_err(|_| Error::Cancelled))
@@ -132,30 +117,5 @@ impl Writer for QueueWriter<'_> {
         }
         self.held_bytes = 0;
         self.held.drain(..).try_for_each(|batch| self.sink.send(&batch))
-    }
-}
-
-impl Metrics {
-    pub(crate) fn new(set: &ExecutionPlanMetricsSet, pages: &BufferManager) -> Self {
-        Self {
-            pages: pages.clone(),
-            rows: MetricBuilder::new(set).output_rows(0),
-            spilled_bytes: MetricBuilder::new(set).spilled_bytes(0),
-            spilled_pages: MetricBuilder::new(set).counter("spilled_pages", 0),
-            wall_time: MetricBuilder::new(set).subset_time("wall_time", 0),
-            seen: Mutex::default(),
-        }
-    }
-
-    fn spill_so_far(&self) -> [u64; 2] {
-        let stats = self.pages.stats();
-        [stats.spill_bytes_written, stats.page_writes]
-    }
-
-    fn add_spill(&self) {
-        let now = self.spill_so_far();
-        let before = std::mem::replace(&mut *self.seen.lock(), now);
-        self.spilled_bytes.add((now[0] - before[0]) as usize);
-        self.spilled_pages.add((now[1] - before[1]) as usize);
     }
 }

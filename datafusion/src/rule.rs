@@ -12,7 +12,9 @@ use datafusion::physical_plan::execution_plan::{
     Boundedness, EmissionType, SchedulingType, replace_children_if_necessary,
 };
 use datafusion::physical_plan::limit::LocalLimitExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, StatisticsArgs, StatisticsContext,
 };
@@ -69,8 +71,11 @@ impl PagestoreRule {
             return Ok(ours);
         }
         let children = plan.children().into_iter().zip(reliance.passed_down(&plan));
-        let children =
+        let mut children: Vec<_> =
             children.map(|(child, reliance)| self.swap(child.clone(), reliance, config)).collect::<Result<_>>()?;
+        if plan.is::<SortPreservingMergeExec>() {
+            children[0] = without_empty_partitions(&children[0])?;
+        }
         replace_children_if_necessary(plan, children)
     }
 
@@ -136,6 +141,14 @@ impl PagestoreRule {
         let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
         Arc::new(PagestoreExec::new(&self.pages, Arc::new(operator), inputs, properties))
     }
+}
+
+/// A merge passes one partition through, but takes every row singly from several, even if the others are empty.
+fn without_empty_partitions(plan: &Plan) -> Result<Plan> {
+    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        return replace_children_if_necessary(plan.clone(), vec![without_empty_partitions(projection.input())?]);
+    }
+    Ok(plan.downcast_ref().and_then(PagestoreExec::in_one_partition).unwrap_or_else(|| plan.clone()))
 }
 
 fn has_few_rows(plan: &Plan) -> bool {

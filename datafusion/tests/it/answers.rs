@@ -102,6 +102,29 @@ fn floats_compare_and_sums_overflow_as_in_datafusion() {
 }
 
 #[test]
+fn substrings_agree_whatever_their_bounds() {
+    let texts = ["s", "trim(s)", "concat(substr(s, 59), 'é日本語', s)", "cast(g as text)"];
+    let bounds = ["1, 0", "1, 4", "1, 12", "1, 13", "3", "4, 2", "58, 9223372036854775807", "99", "0, 3", "-2, 5", "k"];
+    let queries =
+        texts.map(|text| bounds.map(|bounds| format!("select substr({text}, {bounds}), count(*) from a group by 1")));
+    assert_all_ours(&compare(&Vec::from_iter(queries.as_flattened().iter().map(String::as_str)), 300, 64, 2).0);
+}
+
+#[test]
+fn a_merge_above_a_projection_of_our_sort_gets_one_partition() {
+    let queries = ["select s, id + 1 from a order by s, k, id", "select s, k from a order by s, k limit 9 offset 2"];
+    assert_all_ours(&compare(&queries, 600, 64, 3).0);
+
+    let context = session(Some(&pages(64)), 3);
+    register(&context, 600, 3);
+    let plan = block_on(async { context.sql("select s, id from a order by s").await?.create_physical_plan().await });
+    let merge = plan.unwrap();
+    let input = merge.children()[0];
+    assert_eq!([merge.name(), input.name()], ["SortPreservingMergeExec", "ProjectionExec"]);
+    assert_eq!(input.properties().partitioning.partition_count(), 1);
+}
+
+#[test]
 fn every_kind_of_join_agrees() {
     let kinds = ["inner", "left", "right", "full", "left semi", "left anti", "right semi", "right anti"];
     let conditions =
