@@ -32,6 +32,7 @@ impl GroupKey {
     /// SQL's `substr`: `length` characters from `start` on, where the first is 1.
     ///
     /// A negative start counts from the end, and a negative length takes the characters before it.
+    /// A date or a time counts as its text, such as `2024-01-31 09:30:00`.
     pub fn substr(column: impl Into<String>, start: i64, length: i64) -> Self {
         let column = column.into();
         Self { name: format!("substr({column}, {start}, {length})"), column, substring: Some((start, length)) }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
-use pagestore_rows::arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pagestore_rows::internal::{
     Hasher, Layout, Rows, Stage, batch_of, canonical_floats, find_column, substring, value_type,
 };
@@ -92,11 +92,25 @@ impl BoundKey {
     fn new(key: &GroupKey, input: &Schema) -> Result<Self> {
         let column = find_column(input, &key.column)?;
         let field = input.field(column);
-        if key.substring.is_some() && !value_type(field.data_type()).is_string() {
-            let (column, data_type) = (key.column.clone(), field.data_type().clone());
-            return Err(Error::UnsupportedType { column, data_type, reason: "substr takes strings".into() });
-        }
-        Ok(Self { column, substring: key.substring, field: Arc::new(field.clone().with_name(&key.name)) })
+        let field = match (key.substring, value_type(field.data_type())) {
+            (None, _) => field.clone(),
+            // A part of a value has neither the order of the whole nor its meaning.
+            (_, strings) if strings.is_string() => Field::new("", field.data_type().clone(), field.is_nullable()),
+            (
+                _,
+                DataType::Date32
+                | DataType::Date64
+                | DataType::Timestamp(..)
+                | DataType::Time32(_)
+                | DataType::Time64(_),
+            ) => Field::new("", DataType::Utf8, true),
+            _ => {
+                let (column, data_type) = (key.column.clone(), field.data_type().clone());
+                let reason = "substr takes strings, dates and times".into();
+                return Err(Error::UnsupportedType { column, data_type, reason });
+            }
+        };
+        Ok(Self { column, substring: key.substring, field: Arc::new(field.with_name(&key.name)) })
     }
 
     fn values(&self, batch: &RecordBatch) -> Result<ArrayRef> {

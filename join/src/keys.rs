@@ -5,8 +5,10 @@ use std::sync::Arc;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray};
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{DataType, Decimal128Type, Field, Int64Type, TimeUnit};
-use pagestore_rows::internal::{canonical_floats, has_floats, value_type};
+use pagestore_rows::internal::{any_field, canonical_floats, has_categories, has_floats, map_fields, value_type};
 use pagestore_rows::{Error, Result};
+
+use crate::scaled::{scale_of, scaled};
 
 /// The form in which both sides of a key are compared.
 #[derive(Clone)]
@@ -14,6 +16,8 @@ pub(crate) enum KeyType {
     Type(DataType),
     /// Times in different units. In 128 bits, none overflows. The type is the finer of the two.
     Nanoseconds(DataType),
+    /// Floats beside integers or decimals of this scale. No float holds them all, so the floats become decimals.
+    Scaled(i8),
 }
 
 impl KeyType {
@@ -28,6 +32,7 @@ impl KeyType {
             _ if is_binary(a) && is_binary(b) => Some(Self::Type(LargeBinary)),
             _ if a.is_floating() && b.is_floating() => Some(Self::Type(Float64)),
             _ if a.is_integer() && b.is_integer() => Some(Self::Type(common_integer(a, b))),
+            (float, exact) | (exact, float) if float.is_floating() => scale_of(exact).map(Self::Scaled),
             _ => common_time(a, b).or_else(|| common_decimal(a, b).map(Self::Type)),
         };
         common.ok_or_else(|| Error::UnsupportedType {
@@ -43,20 +48,24 @@ impl KeyType {
 
     /// The type of a column that holds values of both sides.
     pub(crate) fn merged_type(&self) -> &DataType {
-        let (Self::Type(data_type) | Self::Nanoseconds(data_type)) = self;
-        data_type
+        match self {
+            Self::Type(data_type) | Self::Nanoseconds(data_type) => data_type,
+            Self::Scaled(_) => &DataType::Float64,
+        }
     }
 
-    /// The type of the converted key, unless a column of type `given` is stored the same way as it is.
-    pub(crate) fn converted_type(&self, given: &DataType) -> Option<DataType> {
-        match (self, value_type(given)) {
-            (Self::Nanoseconds(_), _) => Some(DataType::Decimal128(38, 0)),
+    /// The type of the converted key, unless the column `given` is stored the same way as it is.
+    pub(crate) fn converted_type(&self, given: &Field) -> Option<DataType> {
+        match (self, value_type(given.data_type())) {
+            (Self::Nanoseconds(_) | Self::Scaled(_), _) => Some(DataType::Decimal128(38, 0)),
+            // The sides may rank their categories in different ways, so keys are compared by value.
+            (Self::Type(common), _) if any_field(given, &has_categories) => Some(without_categories(common)),
             (Self::Type(common), given)
                 if common == given && !has_floats(given) || common.is_string() && given.is_string() =>
             {
                 None
             }
-            (Self::Type(common), _) => Some(common.clone()),
+            (Self::Type(common), _) => Some(without_categories(common)),
         }
     }
 
@@ -71,9 +80,18 @@ impl KeyType {
                     .unary::<_, Decimal128Type>(|ticks| i128::from(ticks) * nanoseconds);
                 Ok(Arc::new(scaled.with_precision_and_scale(38, 0)?))
             }
-            _ => canonical_floats(&cast(array, self.merged_type())?),
+            (&Self::Scaled(scale), _) => Ok(Arc::new(scaled(array, scale)?.with_precision_and_scale(38, 0)?)),
+            _ => canonical_floats(&cast(array, &without_categories(self.merged_type()))?),
         }
     }
+}
+
+fn without_categories(data_type: &DataType) -> DataType {
+    let plain = |field: Field| match has_categories(&field) {
+        true => Field::new(field.name(), value_type(field.data_type()).clone(), true),
+        false => field,
+    };
+    map_fields(&Field::new("", data_type.clone(), true), &mut { plain }).data_type().clone()
 }
 
 fn common_integer(a: &DataType, b: &DataType) -> DataType {
@@ -108,7 +126,15 @@ fn common_decimal(a: &DataType, b: &DataType) -> Option<DataType> {
 
 fn common_time(a: &DataType, b: &DataType) -> Option<KeyType> {
     let ((a_sort, a_unit), (b_sort, b_unit)) = (time_unit(a)?, time_unit(b)?);
-    (a_sort == b_sort).then(|| KeyType::Nanoseconds(if a_unit <= b_unit { a.clone() } else { b.clone() }))
+    let finer = match (a, b) {
+        // A date counts as its midnight.
+        (instant @ DataType::Timestamp(..), DataType::Date32 | DataType::Date64)
+        | (DataType::Date32 | DataType::Date64, instant @ DataType::Timestamp(..)) => instant,
+        _ if a_sort != b_sort => return None,
+        _ if a_unit <= b_unit => a,
+        _ => b,
+    };
+    Some(KeyType::Nanoseconds(finer.clone()))
 }
 
 /// What sort of time it is, and the nanoseconds in one of its ticks. A timestamp without a zone counts as UTC.

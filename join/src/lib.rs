@@ -37,6 +37,7 @@ mod output;
 mod plan;
 mod probe;
 mod projection;
+mod scaled;
 mod side;
 mod spilled;
 mod table;

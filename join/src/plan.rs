@@ -55,7 +55,7 @@ impl Plan {
             let is_nullable =
                 fields.iter().any(|field| field.is_nullable() || matches!(field.data_type(), DataType::Dictionary(..)));
             for (side, field) in Side::BOTH.into_iter().zip(fields) {
-                let converted = common.converted_type(field.data_type());
+                let converted = common.converted_type(field);
                 let conversion = converted.is_some().then(|| common.clone());
                 let field =
                     Field::new(field.name(), converted.unwrap_or_else(|| field.data_type().clone()), is_nullable);

@@ -11,6 +11,7 @@ use pagestore_rows::internal::{Rows, batch_of, find_columns, for_each_cut, value
 use crate::keys::KeyType;
 use crate::kind::Singles;
 use crate::plan::Origin;
+use crate::scaled::exact_floats;
 use crate::side::Sides;
 use crate::{JoinKind, Side};
 
@@ -131,7 +132,8 @@ impl Projection {
         let columns = self.sources.iter().zip(self.schema.fields()).map(|(sources, field)| {
             match Side::BOTH.into_iter().find_map(|side| column(side, sources[side]?)).transpose()? {
                 Some(array) if array.data_type() == field.data_type() => Ok(array),
-                Some(merged) => Ok(cast_with_options(&as_utc(merged)?, field.data_type(), &exact)?),
+                Some(merged) if *field.data_type() == DataType::Float64 => exact_floats(&merged, field.name()),
+                Some(merged) => Ok(cast_with_options(&as_utc(merged, field.data_type())?, field.data_type(), &exact)?),
                 None if sources.0 == [None, None] => Ok(Arc::new(BooleanArray::from(vec![mark; len])) as ArrayRef),
                 None => Ok(new_null_array(field.data_type(), len)),
             }
@@ -140,10 +142,14 @@ impl Projection {
     }
 }
 
-/// Keys compare a timestamp without a zone as UTC, where a cast would take it for local time.
-fn as_utc(array: ArrayRef) -> Result<ArrayRef> {
-    match *value_type(array.data_type()) {
-        DataType::Timestamp(unit, None) => Ok(cast(&array, &DataType::Timestamp(unit, Some("+00:00".into())))?),
+/// Keys compare a date, or a timestamp without a zone, as UTC. A cast would take it for local time.
+fn as_utc(array: ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
+    match (value_type(array.data_type()), wanted) {
+        (DataType::Timestamp(_, None) | DataType::Date32 | DataType::Date64, &DataType::Timestamp(unit, Some(_))) => {
+            let exact = CastOptions { safe: false, ..CastOptions::default() };
+            let naive = cast_with_options(&array, &DataType::Timestamp(unit, None), &exact)?;
+            Ok(cast(&naive, &DataType::Timestamp(unit, Some("+00:00".into())))?)
+        }
         _ => Ok(array),
     }
 }

@@ -21,7 +21,7 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, FieldRef, IntervalUnit};
 use arrow::row::{RowConverter, SortField};
 
-use crate::convert::{depth, value_type};
+use crate::convert::{StandIn, depth, value_type};
 use crate::store::ROW_AREA_BYTES;
 use crate::text::Text;
 use crate::{Error, Result};
@@ -68,6 +68,7 @@ pub struct Layout {
     fields: Vec<FieldRef>,
     columns: Vec<Column>,
     encoders: Vec<Option<RowConverter>>,
+    stand_ins: Vec<Option<StandIn>>,
     shape: Shape,
     key_words: usize,
     has_padding: bool,
@@ -87,6 +88,7 @@ impl Layout {
     /// Rows of `fields`, of which the first `key_count` make the key.
     pub fn new(fields: Vec<FieldRef>, key_count: usize) -> Result<Arc<Self>> {
         let (mut columns, mut encoders, mut nullable) = (Vec::new(), Vec::new(), Vec::new());
+        let mut stand_ins = Vec::new();
         for field in &fields {
             if depth(field.data_type(), MOST_DEPTH + 1) > MOST_DEPTH {
                 let name = field.name();
@@ -94,6 +96,8 @@ impl Layout {
                     "column {name:?} is nested more than {MOST_DEPTH} deep: leave it out"
                 )));
             }
+            let stand_in = StandIn::of(field);
+            let field = stand_in.as_ref().map_or(field, StandIn::field);
             let native = native_storage(value_type(field.data_type()));
             let (kind, width) = native.unwrap_or((Kind::Text, size_of::<Text>()));
             columns.push(Column { kind, offset: 0, width, null_byte: 0, null_mask: 0 });
@@ -101,6 +105,7 @@ impl Layout {
             // A dictionary or a run can hold a NULL that the array itself does not count.
             nullable
                 .push(field.is_nullable() || native.is_none() || value_type(field.data_type()) != field.data_type());
+            stand_ins.push(stand_in);
         }
         let (keys, payload) = columns.split_at_mut(key_count);
         let key_start = place_texts(payload, 0);
@@ -119,6 +124,7 @@ impl Layout {
             fields,
             columns,
             encoders,
+            stand_ins,
             shape: Shape {
                 words: (bytes / 8) as u32,
                 texts: (texts_end / size_of::<Text>()) as u32,
@@ -186,6 +192,15 @@ impl Layout {
 
     pub(crate) fn may_hold_offsets(&self) -> bool {
         self.may_hold_offsets.load(Relaxed)
+    }
+
+    pub(crate) fn stand_in(&self, column: usize) -> Option<&StandIn> {
+        self.stand_ins[column].as_ref()
+    }
+
+    /// The field as rows hold it.
+    pub(crate) fn stored_field(&self, column: usize) -> &FieldRef {
+        self.stand_in(column).map_or(&self.fields[column], StandIn::field)
     }
 
     pub(crate) fn encoder(&self, column: usize) -> Option<&RowConverter> {

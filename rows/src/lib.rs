@@ -37,6 +37,7 @@ mod names;
 mod printable;
 mod store;
 mod text;
+mod unordered;
 pub mod victim;
 mod view;
 
@@ -50,7 +51,10 @@ pub use pagestore::{self, BufferManager};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::allowance::{Allowance, FINISHING_PERCENT};
-    pub use crate::convert::{Stage, batch_of, canonical_floats, for_each_cut, has_floats, substring, value_type};
+    pub use crate::convert::{
+        Categories, Stage, StandIn, any_field, batch_of, canonical_floats, children, dictionary_of, for_each_cut,
+        has_categories, has_floats, is_leaf, map_children, map_fields, map_leaves, substring, value_type,
+    };
     pub use crate::cpu::{atomics, prefetch_far, specialized, vectorized};
     pub use crate::directory::{RowDirectory, RowFinder, RowId};
     pub use crate::flow::{map_in_pieces, relay};
@@ -64,6 +68,7 @@ pub mod internal {
         BLOCK_BYTES, Partitioner, Partitions, PinnedRows, ReadAhead, RowAppender, RowBuffer, RowList, keep_what_fits,
     };
     pub use crate::text::Text;
+    pub use crate::unordered::{UNORDERED, expect_order};
     pub use crate::view::{Key, Row, Rows};
     pub use bumpalo::Bump;
 }

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pagestore_rows::internal::{Layout, canonical_floats, find_column, find_columns, has_floats, value_type};
+use pagestore_rows::internal::{
+    Layout, canonical_floats, expect_order, find_column, find_columns, has_floats, value_type,
+};
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
 use pagestore_rows::{Error, Result, Turn};
 
@@ -51,6 +53,7 @@ impl Plan {
         let mut keys = Vec::new();
         for key in &sort.keys {
             let column = find_column(input, &key.column)?;
+            expect_order(input.field(column))?;
             let origin = match value_type(input.field(column).data_type()) {
                 DataType::Float32 | DataType::Float64 => Origin::Column(column),
                 other if has_floats(other) => Origin::Canonical(column),

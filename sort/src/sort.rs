@@ -13,7 +13,7 @@ use crate::plan::Plan;
 /// A column to sort by, with its direction and its place for NULLs.
 ///
 /// Any type can be a key. Strings are in byte order; -0.0 equals 0.0, and NaN is greater than
-/// infinity. Nested values are compared element by element, with NULL as the greatest element.
+/// infinity. An ordered dictionary is in the order of its values. Nested values are compared element by element, with NULL as the greatest element.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct SortKey {

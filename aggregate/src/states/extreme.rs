@@ -11,7 +11,7 @@ use pagestore_rows::arrow::array::{
 use pagestore_rows::arrow::buffer::NullBuffer;
 use pagestore_rows::arrow::compute::{SortOptions, take};
 use pagestore_rows::arrow::datatypes::FieldRef;
-use pagestore_rows::internal::{Column, Kind, Row, RowBuffer, Rows, canonical_floats, value_type};
+use pagestore_rows::internal::{Column, Kind, Row, RowBuffer, Rows, StandIn, canonical_floats, value_type};
 
 use super::{Binder, Finisher, Pair, State};
 use crate::codes::Codes;
@@ -33,12 +33,19 @@ struct Kept {
     extreme: Extreme,
     column: usize,
     field: FieldRef,
+    /// Values are compared before they are in rows, so they must have their ranks by then.
+    stand_in: Option<Arc<StandIn>>,
 }
 
 pub(super) fn bind(binder: &mut Binder<'_>, extreme: Extreme, column: usize) -> Finisher {
     let field = Arc::new(binder.input.field(column).clone().with_nullable(binder.may_lack(column)));
-    let state = binder.add(Kept { extreme, column, field });
-    Box::new(move |groups| groups.to_array(state))
+    let stand_in = StandIn::of(&field).map(Arc::new);
+    let field = stand_in.as_ref().map_or(field, |stand_in| stand_in.field().clone());
+    let state = binder.add(Kept { extreme, column, field, stand_in: stand_in.clone() });
+    Box::new(move |groups| match &stand_in {
+        Some(stand_in) => stand_in.decode(&groups.to_array(state)?),
+        None => groups.to_array(state),
+    })
 }
 
 impl State for Kept {
@@ -47,8 +54,9 @@ impl State for Kept {
     }
 
     fn lift(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        // Floats inside an encoded value are compared as its bytes.
         let values = batch.column(self.column);
+        let values = &self.stand_in.as_ref().map_or_else(|| Ok(values.clone()), |stand_in| stand_in.encode(values))?;
+        // Floats inside an encoded value are compared as its bytes.
         let is_compared_as_it_is =
             self.extreme == Extreme::Any || value_type(values.data_type()).primitive_width() >= Some(4);
         if is_compared_as_it_is { Ok(values.clone()) } else { canonical_floats(values) }

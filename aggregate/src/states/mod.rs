@@ -15,7 +15,7 @@ pub(crate) use extreme::Extreme;
 pub(crate) use moments::{Correlation, Spread};
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch};
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use pagestore_rows::internal::{RowBuffer, Rows, find_column, value_type};
+use pagestore_rows::internal::{RowBuffer, Rows, expect_order, find_column, value_type};
 use pagestore_rows::{Error, Result};
 
 use crate::Function;
@@ -67,6 +67,9 @@ impl<'a> Binder<'a> {
             Kind::Custom(accumulator) => accumulator.clone().bind(self, columns)?,
             Kind::Median => unreachable!("a median is rewritten before it is bound"),
             Kind::Extreme(extreme) => {
+                if *extreme != Extreme::Any {
+                    expect_order(self.input.field(columns[0]))?;
+                }
                 let field = self.input.field(columns[0]).clone().with_name(&function.name).with_nullable(true);
                 return Ok((field, extreme::bind(self, *extreme, columns[0])));
             }

@@ -1,14 +1,13 @@
 //! Rows hold values, never a dictionary's keys. Each output batch gets dictionaries of its own.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, UInt32Array, make_array};
 use arrow::compute::{CastOptions, cast, cast_with_options, take};
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, SortField};
 
-use super::children;
+use super::{children, map_children};
 use crate::Result;
 
 /// So many rows of this type are sure to fit the keys of its dictionaries.
@@ -32,21 +31,19 @@ pub(super) fn with_dictionaries(values: ArrayRef, field: &Field) -> Result<Array
         same if same == values.data_type() => Ok(values),
         DataType::Dictionary(key, value) => {
             let values = with_dictionaries(values, &Field::new("", (**value).clone(), true))?;
-            dictionary(values, key, field)
+            dictionary_of(values, key, field)
         }
         nested => {
-            let data = values.to_data();
-            let convert = |(child, field): (&_, &Arc<Field>)| {
-                Ok(with_dictionaries(make_array(Clone::clone(child)), field)?.to_data())
-            };
-            let converted = data.child_data().iter().zip(children(nested)).map(convert).collect::<Result<_>>()?;
-            Ok(make_array(data.into_builder().data_type(nested.clone()).child_data(converted).build()?))
+            let mut fields = children(nested).into_iter();
+            map_children(&values, nested, &mut |child| {
+                with_dictionaries(child.clone(), fields.next().expect("the types are nested alike"))
+            })
         }
     }
 }
 
-/// Where the field rules out NULL keys, a NULL is one of the values.
-fn dictionary(values: ArrayRef, key: &DataType, field: &Field) -> Result<ArrayRef> {
+/// `values` as the dictionary array of `field`. Where that rules out NULL keys, a NULL is one of the values.
+pub fn dictionary_of(values: ArrayRef, key: &DataType, field: &Field) -> Result<ArrayRef> {
     let has_null_keys = field.is_nullable() || values.logical_null_count() == 0;
     if has_null_keys && (values.data_type().is_string() || values.data_type().is_integer()) {
         return Ok(cast(&values, field.data_type())?);

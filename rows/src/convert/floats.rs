@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, make_array};
-use arrow::compute::take;
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float16Type, Float32Type, Float64Type};
 
-use super::{children, value_type};
+use super::{children, map_children, value_type};
 use crate::Result;
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
@@ -22,17 +21,11 @@ pub fn canonical_floats(array: &ArrayRef) -> Result<ArrayRef> {
         DataType::Float16 => map::<Float16Type>(array, |x| if x.is_nan() { Half::NAN } else { x + Half::ZERO }),
         DataType::Float32 => map::<Float32Type>(array, |x| if x.is_nan() { f32::NAN.abs() } else { x + 0.0 }),
         DataType::Float64 => map::<Float64Type>(array, |x| if x.is_nan() { f64::NAN.abs() } else { x + 0.0 }),
-        nested if has_floats(nested) => {
-            let mut data = array.to_data();
-            if matches!(nested, DataType::List(_) | DataType::LargeList(_) | DataType::Map(..)) {
-                // A slice has all the items of the array that it was cut from.
-                data = take(array, &UInt64Array::from_iter_values(0..array.len() as u64), None)?.to_data();
-            }
-            let children =
-                data.child_data().iter().map(|child| Ok(canonical_floats(&make_array(child.clone()))?.to_data()));
-            let children = children.collect::<Result<_>>()?;
-            make_array(data.into_builder().child_data(children).build()?)
+        DataType::Dictionary(_, values) if has_floats(values) => {
+            let dictionary = array.as_any_dictionary();
+            dictionary.with_values(canonical_floats(dictionary.values())?)
         }
+        nested if has_floats(nested) => map_children(array, nested, &mut canonical_floats)?,
         _ => array.clone(),
     })
 }

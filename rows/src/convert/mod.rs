@@ -1,17 +1,25 @@
 //! From Arrow's columns to rows and back. Each dispatches once per column, not per value.
 
+mod categories;
 mod dictionaries;
 mod floats;
+mod nested;
 mod output;
 mod stage;
+mod stand_in;
 mod substring;
 
 use std::ops::Range;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, SchemaRef};
+pub use categories::{Categories, has_categories};
+pub use dictionaries::dictionary_of;
 pub use floats::{canonical_floats, has_floats};
+pub(crate) use nested::depth;
+pub use nested::{any_field, children, is_leaf, map_children, map_fields, map_leaves};
 pub use stage::Stage;
+pub use stand_in::StandIn;
 pub use substring::substring;
 
 use crate::Result;
@@ -46,24 +54,4 @@ pub fn for_each_cut(
     let middle = range.start + range.len() / 2;
     for_each_cut(range.start..middle, heap_bytes, each)?;
     for_each_cut(middle..range.end, heap_bytes, each)
-}
-
-/// The fields directly inside a nested type.
-fn children(data_type: &DataType) -> Vec<&FieldRef> {
-    use DataType::*;
-    match data_type {
-        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => vec![item],
-        FixedSizeList(item, _) | Map(item, _) => vec![item],
-        RunEndEncoded(ends, values) => vec![ends, values],
-        Struct(fields) => fields.iter().collect(),
-        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
-        Dictionary(_, values) => children(values),
-        _ => Vec::new(),
-    }
-}
-
-/// How many levels of nested types there are, or `most` if there are more.
-pub(crate) fn depth(data_type: &DataType, most: usize) -> usize {
-    let inner = children(data_type).into_iter().take_while(|_| most > 0);
-    inner.map(|field| 1 + depth(field.data_type(), most - 1)).max().unwrap_or(0)
 }

@@ -21,7 +21,7 @@ const MOST_BATCH_ROWS: usize = 8192;
 impl Layout {
     /// The most rows to turn into one batch.
     pub fn batch_rows(&self) -> usize {
-        let capacities = self.fields().iter().map(|field| most_rows(field.data_type()));
+        let capacities = (0..self.fields().len()).map(|index| most_rows(self.stored_field(index).data_type()));
         capacities.fold((BATCH_BYTES / self.row_bytes()).clamp(1, MOST_BATCH_ROWS), usize::min)
     }
 }
@@ -38,8 +38,12 @@ impl<'a> Rows<'a> {
 
     /// The column at `index` as an array of its field's type.
     pub fn to_array(self, index: usize) -> Result<ArrayRef> {
-        let field = &self.layout().fields()[index];
-        with_dictionaries(self.array_of_type(index, value_type(field.data_type()))?, field)
+        let field = self.layout().stored_field(index);
+        let array = with_dictionaries(self.array_of_type(index, value_type(field.data_type()))?, field)?;
+        match self.layout().stand_in(index) {
+            Some(stand_in) => stand_in.decode(&array),
+            None => Ok(array),
+        }
     }
 
     /// The first columns, as many as `schema` has fields, as a batch.

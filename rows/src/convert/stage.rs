@@ -118,7 +118,10 @@ impl Stage {
 }
 
 fn prepare(layout: &Layout, index: usize, array: &ArrayRef) -> Result<Prepared> {
-    let (field, column) = (&layout.fields()[index], layout.columns()[index]);
+    let (field, column) = (layout.stored_field(index), layout.columns()[index]);
+    // An array of another type is refused below.
+    let stand_in = layout.stand_in(index).filter(|_| array.data_type() == layout.fields()[index].data_type());
+    let array = &stand_in.map_or_else(|| Ok(array.clone()), |stand_in| stand_in.encode(array))?;
     let (expected, found) = (value_type(field.data_type()), value_type(array.data_type()));
     let unfit =
         |reason: String| Error::UnsupportedType { column: field.name().clone(), data_type: found.clone(), reason };

@@ -5,21 +5,28 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ByteView, StringViewArray, make_view};
-use arrow::compute::cast;
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType;
+use arrow::util::display::FormatOptions;
 
 use crate::Result;
 use crate::text::MOST_INLINE;
 
 /// `length` characters of each string from `start` on, with DuckDB's meaning: the first character
 /// is 1, a negative start counts from the end, and a negative length takes the characters before.
+///
+/// Dates and times count as their text in ISO 8601, with a space before the time.
 pub fn substring(strings: &ArrayRef, start: i64, length: i64) -> Result<ArrayRef> {
     if let Some(dictionary) = strings.as_any_dictionary_opt()
         && dictionary.values().len() <= dictionary.len()
     {
         return Ok(dictionary.with_values(substring(dictionary.values(), start, length)?));
     }
-    let strings = cast(strings, &DataType::Utf8View)?;
+    let format_options = FormatOptions::new()
+        .with_datetime_format(Some("%Y-%m-%d"))
+        .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"))
+        .with_timestamp_tz_format(Some("%Y-%m-%d %H:%M:%S%.f%:z"));
+    let strings = cast_with_options(strings, &DataType::Utf8View, &CastOptions { safe: false, format_options })?;
     let strings = strings.as_string_view();
     let general = |index: usize| {
         let (string, whole) = (strings.value(index), ByteView::from(strings.views()[index]));
