@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 use pagestore_files::Location;
+use pagestore_query::{Reading, Writing, location};
 use pagestore_rows::Driver;
 
-use crate::file_args::{Reading, Writing, location};
 use crate::lab_args::{Experiments, Lab};
 
 const EXAMPLES: &str = "Examples:
@@ -74,7 +74,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct SchemaArgs {
-    /// Files or folders with the same columns, or - for standard input
+    /// Files or folders, which are read as one table, or - for standard input
     #[arg(required = true, value_parser = location(), value_hint = ValueHint::AnyPath)]
     pub input: Vec<Location>,
     #[command(flatten)]
@@ -83,7 +83,7 @@ pub struct SchemaArgs {
 
 #[derive(Args)]
 pub struct SortArgs {
-    /// Files or folders with the same columns, or - for standard input
+    /// Files or folders, which are read as one table, or - for standard input
     #[arg(required = true, value_parser = location(), value_hint = ValueHint::AnyPath)]
     pub input: Vec<Location>,
     /// The keys, as in 'a, b desc nulls first'
@@ -110,7 +110,7 @@ pub struct SortArgs {
 
 #[derive(Args)]
 pub struct AggregateArgs {
-    /// Files or folders with the same columns, or - for standard input
+    /// Files or folders, which are read as one table, or - for standard input
     #[arg(required = true, value_parser = location(), value_hint = ValueHint::AnyPath)]
     pub input: Vec<Location>,
     /// The keys, as in 'a, substr(b, 1, 8) as prefix' [default: one group]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use pagestore_files::Unforeseen;
-use pagestore_files::internal::is_closed_pipe;
+use pagestore_query::is_closed_pipe;
 use pagestore_rows::pagestore::Error as MemoryError;
 use pagestore_rows::{Error, Result};
 

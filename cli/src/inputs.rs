@@ -3,19 +3,22 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use pagestore_files::internal::{JobInput, s3_url};
+use pagestore_files::internal::JobInput;
 use pagestore_files::{Location, OpenInput, Output};
-use pagestore_rows::arrow::datatypes::Schema;
+use pagestore_query::READERS_OUTSIDE_BUDGET;
 use pagestore_rows::victim::VictimPolicy;
 use pagestore_rows::{Batches, BufferManager, Error, Result};
 
 use crate::args::Common;
 use crate::failure::Failure;
-use crate::file_args::Reading;
-use crate::syntax;
 
-/// Of the 32 MiB that the process may take beyond its budget, code and allocator leave this to the file readers.
-const READERS_OUTSIDE_BUDGET: usize = 12 << 20;
+/// What a job does with a last row of text that looks like totals.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Totals {
+    Pass,
+    /// It would count the other rows twice.
+    Refuse,
+}
 
 /// What an operator is planned with.
 pub struct Inputs<'a> {
@@ -53,18 +56,16 @@ impl<'a> Inputs<'a> {
     }
 
     /// One input for each of `sides`.
-    pub fn open<const N: usize>(&self, sides: [&[Location]; N]) -> Result<[OpenInput; N]> {
+    pub fn open<const N: usize>(&self, sides: [&[Location]; N], totals: Totals) -> Result<[OpenInput; N]> {
         let (reading, mut opened) = (&self.common.reading, Vec::new());
         let format = self.output.map_or(Ok(pagestore_files::Format::Csv), Output::chosen_format)?;
         for locations in sides {
-            let local_dir = self.common.spill_dir.iter().filter(|dir| s3_url(dir).is_none());
-            let input = local_dir.fold(reading.input(locations), |input, dir| input.temporary_dir(dir));
-            let input =
-                if reading.full_scan { input.scan(self.pages, &self.common.driver())? } else { input.open()? };
+            let input = reading.input(locations, self.common.spill_dir.as_deref(), totals == Totals::Pass);
+            let input = reading.open(&input, self.pages, &self.common.driver())?;
             self.descriptions.borrow_mut().extend(input.description());
             opened.push(input.compact_types().outside_budget(READERS_OUTSIDE_BUDGET));
         }
-        let mut typed = with_types(opened, reading)?.into_iter();
+        let mut typed = reading.with_types(opened)?.into_iter();
         Ok(sides.map(|_| typed.next().expect("each side was opened").for_output(format)))
     }
 
@@ -86,25 +87,4 @@ impl<'a> Inputs<'a> {
             other => Failure::while_planning(other),
         }
     }
-}
-
-/// Applies `--types` to each input of text that has the column.
-pub fn with_types(inputs: Vec<OpenInput>, reading: &Reading) -> Result<Vec<OpenInput>> {
-    let Some(text) = &reading.types else { return Ok(inputs) };
-    let schemas: Vec<_> = inputs.iter().filter(|input| input.is_text()).map(OpenInput::schema).collect();
-    if schemas.is_empty() {
-        return Err(Error::Invalid(
-            "--types is for CSV, TSV and JSON Lines: these files have types of their own".into(),
-        ));
-    }
-    let mut fields: Vec<_> = schemas.iter().flat_map(|schema| schema.fields().iter().cloned()).collect();
-    fields.sort_by(|a, b| a.name().cmp(b.name()));
-    fields.dedup_by(|a, b| a.name() == b.name());
-    let types = syntax::types(text, &Schema::new(fields))?;
-    let typed = |input: OpenInput| {
-        let (schema, is_text) = (input.schema(), input.is_text());
-        let mut own = types.iter().filter(|(name, _)| is_text && schema.index_of(name).is_ok());
-        own.try_fold(input, |input, (name, data_type)| input.column_type(name, data_type.clone()))
-    };
-    inputs.into_iter().map(typed).collect()
 }

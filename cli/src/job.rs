@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use pagestore_files::OpenOutput;
-use pagestore_files::internal::{Target, budget_or_default, stats_json};
+use pagestore_files::internal::{Target, is_stream};
+use pagestore_files::{OpenOutput, Output};
+use pagestore_query::{budget_or_default, remove_on_signal, stats_json};
 use pagestore_rows::pagestore::Error as MemoryError;
 use pagestore_rows::{Batches, BufferManager, Discard, Error, Result, victim};
 
@@ -33,7 +34,7 @@ enum Refusal {
 pub fn run(operation: &dyn Operation) -> Result<(), Failure> {
     let (start, mut common, counts) = (Instant::now(), operation.common().clone(), Arc::new(Counts::default()));
     let outcome = attempt(operation, &common, &counts, start);
-    let is_to_a_device = destination::file(&common).is_some_and(|path| path.exists() && !path.is_file());
+    let is_to_a_device = destination::file(&common).is_some_and(is_stream);
     let can_repeat = !is_to_a_device && !counts.has_printed.load(Relaxed) && operation.is_repeatable();
     match outcome {
         Err(Failure::Unforeseen(_)) if can_repeat && !common.reading.full_scan => {
@@ -60,6 +61,7 @@ fn attempt(operation: &dyn Operation, common: &Common, counts: &Arc<Counts>, sta
         }
         Err(Refusal::Other(failure)) => return Err(failure),
     };
+    output.iter().for_each(remove_on_signal);
     // Opened now, so that a wrong name does not show only after the work.
     let stats_file = common.stats.clone().map(Target::file).transpose()?;
     let trace_file = common.lab.trace.clone().map(Target::file).transpose()?;
@@ -113,7 +115,11 @@ fn prepare(
     let planned = operation.plan(&inputs).map_err(|error| Refusal::of(error, |error| inputs.explain(error)))?;
     counts.keeps_rows.store(planned.keeps_rows, Relaxed);
     let warnings = inputs.warnings.into_inner();
-    let output = output.map(|output| output.sorted_by(planned.order).open(pages, planned.declared)).transpose();
+    let open = |output: Output| {
+        let folders = common.writing.partition_columns(&planned.declared)?;
+        output.partition_by(folders).sorted_by(planned.order).open(pages, planned.declared)
+    };
+    let output = output.map(open).transpose();
     Ok(Job {
         output: output.map_err(|error| Refusal::of(error, Failure::while_planning))?,
         batches: planned.batches,

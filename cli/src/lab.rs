@@ -7,11 +7,13 @@ use bytesize::ByteSize;
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use pagestore_files::Input;
-use pagestore_files::internal::{Target, budget_or_default};
+use pagestore_files::internal::Target;
 use pagestore_lab::export;
 use pagestore_lab::inspect::Inspection;
 use pagestore_lab::replay::{BELADY, replay};
 use pagestore_lab::sweep::Sweep;
+use pagestore_query::budget_or_default;
+use pagestore_query::syntax;
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::pagestore::trace::Trace;
 use pagestore_rows::pagestore::{Error as MemoryError, eviction};
@@ -23,8 +25,8 @@ use crate::failure::{Failure, too_small};
 use crate::inputs::Inputs;
 use crate::job;
 use crate::lab_args::{ExportArgs, ExportFormat, InspectArgs, Lab, ReplayArgs, SweepArgs};
+use crate::manager;
 use crate::preview::print;
-use crate::{manager, syntax};
 
 pub fn run(command: &Lab) -> Result<(), Failure> {
     match command {
@@ -137,7 +139,7 @@ fn inspect(args: &InspectArgs) -> Result<(), Failure> {
     }
     let mut input = Input::file(&args.input).open()?;
     if let Some(select) = &args.select {
-        let columns = syntax::columns(select, &input.schema()).map_err(Failure::while_planning)?;
+        let columns = syntax::columns("--select", select, &input.schema()).map_err(Failure::while_planning)?;
         input = input.select(columns)?;
     }
     let schema = input.schema();

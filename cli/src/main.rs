@@ -5,7 +5,6 @@ mod commands;
 mod demo;
 mod destination;
 mod failure;
-mod file_args;
 mod inputs;
 mod job;
 mod lab;
@@ -13,9 +12,7 @@ mod lab_args;
 mod manager;
 mod preview;
 mod progress;
-mod scanner;
 mod schema;
-mod syntax;
 mod tmpfs;
 
 use std::process::ExitCode;

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pagestore_files::internal::{budget_or_default, s3_url};
+use pagestore_query::{budget_or_default, s3_url};
 use pagestore_rows::pagestore::spill::{CompressedStore, FileStore, MemoryStore, SpillStore, ThrottledStore};
 use pagestore_rows::pagestore::{BufferManagerBuilder, Swizzling, eviction};
 use pagestore_rows::{Error, Result};

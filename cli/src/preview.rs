@@ -5,9 +5,9 @@ use std::sync::Mutex;
 
 use comfy_table::{CellAlignment, Table};
 use indicatif::HumanCount;
+use pagestore_files::internal::formatter;
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::arrow::datatypes::Schema;
-use pagestore_rows::arrow::util::display::{ArrayFormatter, FormatOptions};
 use pagestore_rows::internal::printable;
 use pagestore_rows::{Error, Result, Sink, Turn, Writer};
 
@@ -62,11 +62,13 @@ impl Writer for &Preview {
         if seen().head.len() < ROWS {
             turn.wait()?;
         }
-        let (mut seen, options) = (seen(), FormatOptions::new().with_null("NULL"));
+        let mut seen = seen();
         seen.rows += batch.num_rows();
         for row in 0..batch.num_rows().min(ROWS - seen.head.len()) {
-            let cell = |column| Ok(shorten(&ArrayFormatter::try_new(column, &options)?.value(row).to_string()));
-            seen.head.push(batch.columns().iter().map(|column| cell(column.as_ref())).collect::<Result<_>>()?);
+            let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+            let cells =
+                columns.map(|(field, array)| Ok(shorten(&formatter(field, array)?.value(row).try_to_string()?)));
+            seen.head.push(cells.collect::<Result<_>>()?);
         }
         Ok(())
     }

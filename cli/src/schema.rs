@@ -4,23 +4,22 @@ use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use pagestore_files::Output;
-use pagestore_files::internal::{JobInput, budget_or_default, type_name};
+use pagestore_files::internal::{JobInput, type_name};
+use pagestore_query::budget_or_default;
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use pagestore_rows::internal::printable;
 use pagestore_rows::{Batches, BufferManager, Driver, Error};
 
 use crate::args::SchemaArgs;
 use crate::failure::Failure;
-use crate::inputs;
 use crate::preview::{print, table, tell};
 
 const HEADER: [&str; 3] = ["column", "type", "nullable"];
 
 pub fn run(args: &SchemaArgs) -> Result<(), Failure> {
     let (pages, driver) = (BufferManager::builder().memory(budget_or_default(None)).build()?, Driver::default());
-    let input = args.reading.input(&args.input);
-    let opened = if args.reading.full_scan { input.scan(&pages, &driver) } else { input.open() };
-    let input = opened.and_then(|input| inputs::with_types(vec![input], &args.reading));
+    let opened = args.reading.open(&args.reading.input(&args.input, None, true), &pages, &driver);
+    let input = opened.and_then(|input| args.reading.with_types(vec![input]));
     let input = input.map_err(Failure::while_planning)?.remove(0);
     input.warnings().iter().for_each(|warning| tell(&format!("warning: {warning}")));
     let schema = input.schema();

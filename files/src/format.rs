@@ -12,7 +12,7 @@ pub enum Format {
     Csv,
     /// Text with tabs between its cells. A reader also finds the other separators.
     Tsv,
-    /// One JSON object on each line.
+    /// One JSON object on each line. A reader also takes one array of objects.
     JsonLines,
     /// Arrow's IPC file format, also called Feather.
     Arrow,
@@ -41,8 +41,7 @@ pub enum Compression {
 impl Format {
     /// The format that the extension of `path` stands for, in any letter case, and before any `.gz` or `.zst`.
     pub fn of_path(path: &Path) -> Option<Self> {
-        let name = if Compression::of_path(path).is_some() { Path::new(path.file_stem()?) } else { path };
-        match name.extension()?.to_ascii_lowercase().to_str()? {
+        match &*extension_of(path)? {
             "parquet" | "pq" => Some(Self::Parquet),
             "csv" => Some(Self::Csv),
             "tsv" | "tab" => Some(Self::Tsv),
@@ -50,6 +49,22 @@ impl Format {
             "arrow" | "feather" | "ipc" => Some(Self::Arrow),
             "arrows" => Some(Self::ArrowStream),
             _ => None,
+        }
+    }
+
+    /// Such a file is read as JSON. It is not written, because the name does not say whether as lines or as an array.
+    pub(crate) fn is_named_json(path: &Path) -> bool {
+        extension_of(path).is_some_and(|extension| extension == "json")
+    }
+
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Csv => "csv",
+            Self::Tsv => "tsv",
+            Self::JsonLines => "jsonl",
+            Self::Arrow => "arrow",
+            Self::ArrowStream => "arrows",
         }
     }
 
@@ -67,4 +82,10 @@ impl Compression {
             _ => None,
         }
     }
+}
+
+/// In lower case, and before any `.gz` or `.zst`.
+fn extension_of(path: &Path) -> Option<String> {
+    let name = if Compression::of_path(path).is_some() { Path::new(path.file_stem()?) } else { path };
+    Some(name.extension()?.to_str()?.to_ascii_lowercase())
 }

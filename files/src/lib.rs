@@ -19,12 +19,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(feature = "commands")]
-mod commands;
 mod format;
+mod hive;
 mod labels;
 mod read;
-mod type_names;
+mod types;
 mod write;
 
 pub use format::{Compression, Format};
@@ -34,10 +33,9 @@ pub use write::{OpenOutput, Output};
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    #[cfg(feature = "commands")]
-    pub use crate::commands::{budget_or_default, is_closed_pipe, s3_url, stats_json};
-    pub use crate::labels::HIDDEN;
-    pub use crate::read::{JobInput, Purpose, files_under};
-    pub use crate::type_names::{named_type, type_name};
-    pub use crate::write::Target;
+    pub use crate::labels::{HIDDEN, UNORDERED};
+    pub use crate::read::{JobInput, Purpose};
+    pub use crate::types::metadata::for_some_rows;
+    pub use crate::types::{conform, named_type, type_name};
+    pub use crate::write::{Target, formatter, is_stream};
 }

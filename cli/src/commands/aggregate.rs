@@ -6,13 +6,13 @@ use pagestore_aggregate::internal::{input_columns, is_arbitrary};
 use pagestore_aggregate::{Aggregate, AggregateStrategy, Function, GroupKey};
 use pagestore_files::Location;
 use pagestore_files::internal::{JobInput, Purpose};
+use pagestore_query::syntax::{self, Key};
 use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::Schema;
 
 use super::{Operation, Planned, Promise, assemble};
 use crate::args::{AggregateArgs, Common, GroupingName};
-use crate::inputs::Inputs;
-use crate::syntax::{self, Key};
+use crate::inputs::{Inputs, Totals};
 
 impl Operation for AggregateArgs {
     fn common(&self) -> &Common {
@@ -24,7 +24,7 @@ impl Operation for AggregateArgs {
     }
 
     fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned> {
-        let [mut input] = inputs.open([&self.input])?;
+        let [mut input] = inputs.open([&self.input], Totals::Refuse)?;
         let schema = input.schema();
         let asked = self.by.as_deref().map_or(Ok(Vec::new()), |by| syntax::group_keys(by, &schema))?;
         // A key of text that is compared through a twin is written in the first of its spellings.

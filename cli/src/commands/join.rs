@@ -7,12 +7,12 @@ use pagestore_files::internal::JobInput;
 use pagestore_files::{Location, OpenInput};
 use pagestore_join::internal::input_columns;
 use pagestore_join::{Join, JoinKey, JoinKind, JoinStrategy, Side};
+use pagestore_query::syntax::{self, Equation};
 use pagestore_rows::Result;
 
 use super::{Operation, Planned, Promise, assemble, names, visible};
 use crate::args::{Common, How, JoinArgs, JoiningName, SideName};
-use crate::inputs::Inputs;
-use crate::syntax::{self, Equation};
+use crate::inputs::{Inputs, Totals};
 
 impl Operation for JoinArgs {
     fn common(&self) -> &Common {
@@ -24,13 +24,15 @@ impl Operation for JoinArgs {
     }
 
     fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned> {
-        let [mut left, mut right] = inputs.open([slice::from_ref(&self.left), slice::from_ref(&self.right)])?;
+        let [mut left, mut right] =
+            inputs.open([slice::from_ref(&self.left), slice::from_ref(&self.right)], Totals::Pass)?;
         let (keys, stand_ins) = self.keys(&mut left, &mut right)?;
         let schemas = [left.schema(), right.schema()];
         let mut join = self.on_keys(keys).victim_policy(inputs.victims.clone());
         let offered = join.output_schema(&schemas[0], &schemas[1])?;
         let known = visible(&offered);
-        let mut selection = self.select.as_deref().map(|select| syntax::columns(select, &known)).transpose()?;
+        let mut selection =
+            self.select.as_deref().map(|select| syntax::columns("--select", select, &known)).transpose()?;
         if known.fields().len() < offered.fields().len() {
             selection.get_or_insert_with(|| names(&known));
         }

@@ -1,14 +1,14 @@
 //! `pagestore sort`.
 
 use pagestore_files::Location;
-use pagestore_files::internal::{JobInput, Purpose};
+use pagestore_files::internal::{JobInput, Purpose, UNORDERED, for_some_rows};
+use pagestore_query::syntax;
 use pagestore_rows::Result;
 use pagestore_sort::{Sort, SortKey, SortStrategy};
 
 use super::{Operation, Planned, Promise, names};
 use crate::args::{Common, MergeName, SortArgs};
-use crate::inputs::Inputs;
-use crate::syntax;
+use crate::inputs::{Inputs, Totals};
 
 impl Operation for SortArgs {
     fn common(&self) -> &Common {
@@ -20,10 +20,20 @@ impl Operation for SortArgs {
     }
 
     fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned> {
-        let [mut input] = inputs.open([&self.input])?;
+        let [mut input] = inputs.open([&self.input], Totals::Pass)?;
         let schema = input.schema();
-        let asked = syntax::sort_keys(&self.by, &schema)?;
-        let selection = self.select.as_deref().map(|select| syntax::columns(select, &schema)).transpose()?;
+        let mut asked = syntax::sort_keys(&self.by, &schema)?;
+        // The folders' columns come first, which spares a partitioned output a sort of its own.
+        if self.limit.is_none() {
+            let folders = self.common.writing.partition_columns(&schema)?;
+            if !folders.iter().any(|column| {
+                input.is_text_column(column) || schema.field_with_name(column).is_ok_and(|field| UNORDERED.is_on(field))
+            }) {
+                asked.splice(..0, folders.into_iter().map(SortKey::ascending));
+            }
+        }
+        let selection =
+            self.select.as_deref().map(|select| syntax::columns("--select", select, &schema)).transpose()?;
         let compared = asked.iter().map(|key| input.key(key.column(), Purpose::Order)).collect::<Result<Vec<_>>>()?;
         let mut sort =
             self.by_keys(asked.iter().zip(&compared).map(|(key, column)| SortKey::new(column, key.options())), inputs);
@@ -32,10 +42,13 @@ impl Operation for SortArgs {
         if let Some(columns) = &selection {
             input = input.select(columns.iter().map(String::as_str).chain(keys.clone()))?;
         }
-        // Without a selection, columns of the same name are no obstacle.
+        // Text may have got twins, which are not written.
         let columns = selection.or_else(|| input.is_text().then(|| names(&schema)));
         sort = columns.iter().fold(sort, Sort::select);
-        let declared = sort.output_schema(&input.schema())?;
+        let mut declared = sort.output_schema(&input.schema())?;
+        if self.limit.is_some() {
+            declared = for_some_rows(&declared);
+        }
         if let (Some(columns), Some(output)) = (&columns, inputs.output) {
             sort = input.pack(columns, &keys, output)?.into_iter().fold(sort, |sort, row| sort.select([row]));
         }

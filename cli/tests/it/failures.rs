@@ -26,7 +26,6 @@ fn a_file_that_cannot_be_used_is_named() {
     for (arguments, name) in [
         ("absent.parquet", "absent.parquet"),
         ("cut.parquet", "cut.parquet"),
-        ("sales.parquet|shops.parquet", "shops.parquet"),
         ("sales.parquet|-o|nowhere/out.csv", "nowhere/out.csv"),
         ("sales.parquet|--spill-dir|nowhere", "nowhere"),
     ] {

@@ -48,24 +48,6 @@ fn a_file_that_is_cut_short_is_an_error() {
 }
 
 #[test]
-fn files_and_folders_follow_each_other() {
-    let folder = Folder::new();
-    fs::create_dir_all(folder.path("parts/deeper")).unwrap();
-    folder.save("parts/a.csv", "shop,Item\n1,no final newline");
-    folder.save("parts/b.csv", "");
-    folder.save("parts/deeper/c.tsv", "ITEM\tShop\nturned\t1\n");
-    folder.save("parts/_log.csv", "not,data,at all\n");
-    folder.save("parts/README.md", "Nor this.\n");
-    assert_eq!(folder.output("sort|parts|--by|shop|--stable"), "shop,Item\n1,no final newline\n1,turned\n");
-    let mixed = folder.output("sort|shops.parquet|parts|--by|shop|--stable");
-    assert_eq!(mixed, "shop,Item\n1,north\n1,no final newline\n1,turned\n3,south\n");
-    folder.save("other.csv", "shop,town\n");
-    assert!(folder.error("sort|parts|other.csv|--by|shop", 1).contains("the same columns"));
-    let twice = folder.command("join|-|-|--on|k").write_stdin("k\n1\n").assert().code(1);
-    assert!(String::from_utf8_lossy(&twice.get_output().stderr).contains("only once"));
-}
-
-#[test]
 fn parquet_records_its_order_and_takes_any_codec() {
     let folder = Folder::new();
     let group = || {

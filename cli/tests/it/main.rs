@@ -1,14 +1,18 @@
 //! The `pagestore` command, as a user calls it.
 
 mod failures;
+mod folders;
 mod formats;
 mod lab;
+mod layouts;
+mod outputs;
 mod process;
 mod results;
 mod text;
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 
 use assert_cmd::Command;
@@ -42,6 +46,13 @@ impl Folder {
         folder
     }
 
+    /// With `text` as `x.csv`.
+    fn with_text(text: impl AsRef<[u8]>) -> Self {
+        let folder = Self::new();
+        folder.save("x.csv", text);
+        folder
+    }
+
     /// With `big.parquet`, whose rows take several times 16 MiB.
     fn with_big_file() -> Self {
         let (folder, rows) = (Self::new(), 0..400_000_i64);
@@ -61,6 +72,7 @@ impl Folder {
     }
 
     fn save(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), bytes).unwrap();
     }
 
@@ -88,6 +100,19 @@ impl Folder {
         command
     }
 
+    /// Starts the command after `limits`, which a shell runs.
+    fn start(&self, limits: &str, arguments: &str) -> Child {
+        let mut shell = std::process::Command::new("sh");
+        shell
+            .args(["-c", &format!("{limits}\nexec \"$@\""), "sh", env!("CARGO_BIN_EXE_pagestore")])
+            .args(arguments.split('|'));
+        shell.current_dir(self.0.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    fn file_count(&self) -> usize {
+        self.0.path().read_dir().unwrap().count()
+    }
+
     fn output(&self, arguments: &str) -> String {
         String::from_utf8(self.command(arguments).assert().success().get_output().stdout.clone()).unwrap()
     }
@@ -102,9 +127,9 @@ impl Folder {
 
     /// The message of a command that must end with `status`, print nothing else and leave no file.
     fn error(&self, arguments: &str, status: i32) -> String {
-        let count = || self.0.path().read_dir().unwrap().count();
-        let (before, output) = (count(), self.command(arguments).assert().code(status).stdout("").get_output().clone());
-        assert_eq!(count(), before);
+        let before = self.file_count();
+        let output = self.command(arguments).assert().code(status).stdout("").get_output().clone();
+        assert_eq!(self.file_count(), before);
         String::from_utf8(output.stderr).unwrap()
     }
 

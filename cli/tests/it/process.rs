@@ -3,28 +3,12 @@
 
 use std::fs;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Stdio};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::Duration;
 
 use pagestore_rows::arrow::array::Float64Array;
 
 use crate::*;
-
-impl Folder {
-    /// Starts the command after `limits`, which a shell runs.
-    fn start(&self, limits: &str, arguments: &str) -> Child {
-        let mut shell = std::process::Command::new("sh");
-        shell
-            .args(["-c", &format!("{limits}\nexec \"$@\""), "sh", env!("CARGO_BIN_EXE_pagestore")])
-            .args(arguments.split('|'));
-        shell.current_dir(self.0.path()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-    }
-
-    fn file_count(&self) -> usize {
-        self.0.path().read_dir().unwrap().count()
-    }
-}
 
 fn peak_mib(mut child: Child) -> usize {
     let mut peak = 0;
@@ -124,6 +108,44 @@ fn an_output_that_fails_at_any_size_leaves_nothing() {
         assert!(output.status.code() == Some(1) && String::from_utf8(output.stderr).unwrap().contains(name));
         assert_eq!(folder.file_count(), before);
     }
+}
+
+#[test]
+#[cfg_attr(pagestore_asan, ignore = "the sanitizer has memory of its own")]
+fn the_default_budget_fits_a_limit_on_address_space() {
+    let folder = Folder::new();
+    let output = folder.start("ulimit -v 2000000", "sort|shops.parquet|--by|shop desc").wait_with_output().unwrap();
+    assert_eq!(output.stdout, b"shop,Item\n3,south\n1,north\n", "{output:?}");
+}
+
+#[test]
+#[cfg_attr(pagestore_asan, ignore = "the sanitizer has memory of its own")]
+fn many_partitions_keep_to_the_budget_and_to_few_descriptors() {
+    let folder = Folder::with_big_file();
+    let job = "aggregate|big.parquet|--by|substr(text, 68, 3) as last, text, k|--partition-by|last|-o|parts";
+    assert!(peak_mib(folder.start("ulimit -n 32", &format!("{job}|--memory|32MiB|--stats|s.json"))) <= 32 + 32);
+    assert!(!folder.text("s.json").contains("\"spill_bytes_written\": 0"));
+    let totals = folder.output("aggregate|parts|--agg|count(distinct last) as parts, count(distinct k) as n");
+    assert_eq!(totals, "parts,n\n1100,400000\n");
+}
+
+#[test]
+fn a_signal_leaves_no_part_of_a_folder() {
+    let folder = Folder::with_big_file();
+    let before = folder.file_count();
+    let job = "sort|big.parquet|--by|k|--memory|24MiB|--spill-bandwidth|100KB|--partition-by|k|-o|parts";
+    let mut child = folder.start("", job);
+    // The handler is set before the first page is spilled.
+    let has_spilled =
+        |entry: fs::DirEntry| fs::metadata(entry.path()).is_ok_and(|file| file.nlink() == 0 && file.len() > 0);
+    while !fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().flatten().any(has_spilled) {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    assert_eq!(folder.file_count(), before + 1);
+    std::process::Command::new("sh").args(["-c", &format!("kill {}", child.id())]).output().unwrap();
+    assert!(!child.wait().unwrap().success());
+    assert_eq!(folder.file_count(), before);
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn join_merges_a_shared_key_and_renames_a_clash() {
     assert_eq!(joined("shop"), "shop,price (USD),Item,Item_right\n1,5,fig,north\n1,9,yam,north");
     assert_eq!(
         joined("shop|--how|full|--select|item_right, shop"),
-        "Item_right,shop\n,\n,2\nnorth,1\nnorth,1\nsouth,3"
+        "Item_right,shop\n,\"\"\n,2\nnorth,1\nnorth,1\nsouth,3"
     );
     assert_eq!(joined("shop = shop|--how|right|--select|shop, shop_right"), "shop,shop_right\n,3\n1,1\n1,1");
     assert_eq!(joined("shop|--how|not-in|--select|shop"), "shop\n2");

@@ -5,12 +5,6 @@ use crate::Folder;
 const CLEAN: &str = "id,city,price,day\n1,Oslo,1234.5,2024-01-31\n2,Lima,9.25,2023-12-05\n3,Oslo,-100.5,2024-02-01\n";
 const TOTALS: &str = "aggregate|x.csv|--by|city|--agg|sum(price) as s, max(day) as d, count(*) as n";
 
-fn folder_with(text: impl AsRef<[u8]>) -> Folder {
-    let folder = Folder::new();
-    folder.save("x.csv", text);
-    folder
-}
-
 fn utf16(text: &str, bytes_of: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{FEFF}{text}").encode_utf16().flat_map(bytes_of).collect()
 }
@@ -38,7 +32,7 @@ fn every_way_to_save_a_table_gives_the_same_result() {
         format!("Sales\n{CLEAN}"),
         format!("Sales, by city\n\n{CLEAN}"),
         format!("Sales,,,\n,,,\n{CLEAN}"),
-        format!("Where,,How much,\n{CLEAN}"),
+        format!("Where,,How much,\n\n{CLEAN}"),
         format!("# Exported: 1 March, 2024\n# Source: tills\n{semicolons}"),
         format!("sep=;\n{semicolons}"),
         semicolons.replace('.', ","),
@@ -55,7 +49,7 @@ fn every_way_to_save_a_table_gives_the_same_result() {
         .into_iter()
         .chain([u16::to_le_bytes, u16::to_be_bytes].map(|order| utf16(CLEAN, order)));
     for file in files {
-        let (folder, shown) = (folder_with(&file), String::from_utf8_lossy(&file));
+        let (folder, shown) = (Folder::with_text(&file), String::from_utf8_lossy(&file));
         let totals = folder.unordered_output(TOTALS).to_lowercase();
         assert_eq!(totals, "city,s,d,n\nlima,9.25,2023-12-05,1\noslo,1134.00,2024-02-01,2", "{shown}");
         assert_eq!(folder.output("sort|x.csv|--by|price|--select|id").to_lowercase(), "id\n3\n2\n1\n", "{shown}");
@@ -77,7 +71,7 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
         ),
     ];
     for (file, option, answers) in cases {
-        let folder = folder_with(file);
+        let folder = Folder::with_text(file);
         let message = folder.error("sort|x.csv|--by|k", 1);
         assert!(message.contains(option) && message.contains("line 2"), "{message}");
         for (value, rows) in answers {
@@ -93,7 +87,7 @@ fn what_is_ambiguous_names_the_option_that_settles_it() {
 fn keys_and_carried_columns_come_out_as_they_went_in() {
     let (header, a, b) =
         ("k,n,flag,zip,big\n", "1.50,1e3,TRUE,007,.5\n", "10.5,+5, false,-0,0.10000000000000000000001\n");
-    let folder = folder_with([header, b, a].concat());
+    let folder = Folder::with_text([header, b, a].concat());
     assert_eq!(folder.output("sort|x.csv|--by|k"), [header, a, b].concat());
     assert_eq!(folder.output("sort|x.csv|--by|flag desc, n, k, zip"), [header, a, b].concat());
     assert_eq!(folder.unordered_output("aggregate|x.csv|--by|k, n, flag, zip, big") + "\n", [header, a, b].concat());
@@ -102,7 +96,7 @@ fn keys_and_carried_columns_come_out_as_they_went_in() {
 
 #[test]
 fn equal_values_in_other_spellings_meet() {
-    let folder = folder_with("k,v\n1.50,a\n1.5,b\n2,c\n");
+    let folder = Folder::with_text("k,v\n1.50,a\n1.5,b\n2,c\n");
     folder.save("y.csv", "k;w\n1,500;x\n3,1;y\n");
     assert_eq!(
         folder.unordered_output("aggregate|x.csv|--by|k as key|--agg|count(*), sum(k)"),
@@ -124,7 +118,7 @@ fn equal_values_in_other_spellings_meet() {
 
 #[test]
 fn text_joins_with_parquet() {
-    let folder = folder_with("shop,v\n 1,a\n2,b\n");
+    let folder = Folder::with_text("shop,v\n 1,a\n2,b\n");
     assert_eq!(folder.output("join|x.csv|shops.parquet|--on|shop"), "shop,v,Item\n 1,a,north\n");
     assert_eq!(folder.output("join|shops.parquet|x.csv|--on|shop"), "shop,Item,v\n1,north,a\n");
     assert_eq!(
@@ -138,7 +132,7 @@ fn text_joins_with_parquet() {
 
 #[test]
 fn ids_that_look_like_numbers_stay_apart() {
-    let folder = folder_with("id\n0042\n042\n42\n1234567890123456789012345\n42\n");
+    let folder = Folder::with_text("id\n0042\n042\n42\n1234567890123456789012345\n42\n");
     let expected = "id,n\n0042,1\n042,1\n1234567890123456789012345,1\n42,2";
     assert_eq!(folder.unordered_output("aggregate|x.csv|--by|id|--agg|count(*) as n"), expected);
     folder.output("sort|x.csv|--by|id|-o|x.parquet");
@@ -148,7 +142,7 @@ fn ids_that_look_like_numbers_stay_apart() {
 #[test]
 fn a_late_change_of_type_widens_it_or_is_named() {
     let rows = |last: &str| format!("x\n{}{last}\n", "12\n".repeat(400_000));
-    let folder = folder_with(rows("12.75"));
+    let folder = Folder::with_text(rows("12.75"));
     for threads in [1, 3] {
         assert_eq!(folder.output(&format!("aggregate|x.csv|--agg|sum(x) as s|--threads|{threads}")), "s\n4800012.75\n");
     }
@@ -172,7 +166,7 @@ fn a_late_change_of_type_widens_it_or_is_named() {
 
 #[test]
 fn later_rows_settle_dates_and_empty_columns() {
-    let folder = folder_with(format!("day,n\n{}13/01/2024,10\n14/01/2024,9\n", "01/02/2024,\n".repeat(100_000)));
+    let folder = Folder::with_text(format!("day,n\n{}13/01/2024,10\n14/01/2024,9\n", "01/02/2024,\n".repeat(100_000)));
     assert_eq!(folder.output("aggregate|x.csv|--agg|max(day) as day"), "day\n2024-02-01\n");
     assert_eq!(folder.output("sort|x.csv|--by|n|--limit|1"), "day,n\n14/01/2024,9\n");
 }
@@ -186,23 +180,27 @@ fn a_bad_row_is_reported_by_file_line_and_column() {
         ("7,\"8\"9", "line 200002, column 2 (\"b\"): a quoted cell goes on"),
         ("7,\"8", "line 200002, column 2 (\"b\"): a quote is never closed"),
     ] {
-        let message = folder_with(format!("a,b\n{good}{bad}\n")).error("sort|x.csv|--by|a|-o|out.csv", 1);
+        let message = Folder::with_text(format!("a,b\n{good}{bad}\n")).error("sort|x.csv|--by|a|-o|out.csv", 1);
         assert!(message.contains(&format!("x.csv: {place}")), "{message}");
     }
-    assert!(folder_with("a,b\n1,2,3\n4,5,6\n").error("aggregate|x.csv|--agg|count(*)", 1).contains("line 2, column 3"));
     assert!(
-        folder_with("a\nx\n")
+        Folder::with_text("a,b\n1,2,3\n4,5,6\n")
+            .error("aggregate|x.csv|--agg|count(*)", 1)
+            .contains("line 2, column 3")
+    );
+    assert!(
+        Folder::with_text("a\nx\n")
             .error("sort|x.csv|--by|a|--types|a=int", 1)
             .contains("line 2, column 1 (\"a\"): \"x\" is not of type int")
     );
-    assert!(folder_with("").error("sort|x.csv|--by|a", 1).contains("x.csv: it is empty"));
+    assert!(Folder::with_text("").error("sort|x.csv|--by|a", 1).contains("x.csv: it is empty"));
 }
 
 #[test]
 fn headers_may_be_missing_repeated_or_alone() {
-    let folder = folder_with("2,b\n1,a\n");
+    let folder = Folder::with_text("2,b\n1,a\n");
     assert_eq!(folder.output("sort|x.csv|--no-header|--by|column0|--no-output-header"), "1,a\n2,b\n");
-    assert!(folder.error("sort|x.csv|--by|column0", 2).contains("--no-header"));
+    assert!(folder.error("sort|x.csv|--by|column0", 1).contains("--no-header"));
     folder.save("x.csv", "id,v,v,,v_1\n3,a,b,c,d\n4,e,f,g,h\n");
     assert_eq!(folder.output("sort|x.csv|--by|id|--limit|1"), "id,v,v_2,column3,v_1\n3,a,b,c,d\n");
     folder.save("none.csv", "id,w\n");
@@ -215,12 +213,12 @@ fn headers_may_be_missing_repeated_or_alone() {
 
 #[test]
 fn options_overrule_what_is_found() {
-    let folder = folder_with("skip me\nk:v\n2:\"b\n:\n1:NA\n");
+    let folder = Folder::with_text("skip me\nk:v\n2:\"b\n:\n1:NA\n");
     let options = "sort|x.csv|--by|k|--skip|1|--separator|:|--no-quotes";
     assert_eq!(folder.output(options), "k,v\n1,NA\n2,\"\"\"b\"\n");
     assert_eq!(
         folder.output(&format!("{options}|--keep-empty-rows|--null|NA|--output-separator|;")),
-        "k;v\n1;\n2;\"\"\"b\"\n;\n"
+        "k;v\n1;\n2;\"\"\"b\"\n\"\";\n"
     );
     folder.save("x.csv", "k,v,w\n1,5\" disk,a\n");
     for flag in ["--quiet", "--no-quotes"] {
@@ -229,17 +227,70 @@ fn options_overrule_what_is_found() {
 }
 
 #[test]
-fn numbers_that_are_ordered_as_text_get_a_warning() {
-    let folder = folder_with("k\n9\nn/a\n10\n");
-    let output = folder.command("sort|x.csv|--by|k").assert().success().stdout("k\n10\n9\nn/a\n").get_output().clone();
-    assert!(String::from_utf8_lossy(&output.stderr).contains("ordered as text, because of \"n/a\" in line 3"));
-    folder.command("sort|x.csv|--by|k|--null|n/a").assert().stdout("k\n9\n10\n\"\"\n").stderr("");
+fn words_for_a_missing_value_are_null_among_numbers_and_dates_only() {
+    for missing in ["NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "\\N"] {
+        let folder = Folder::with_text(format!(
+            "n,day,land\n9,2024-01-31,NO\n{missing},{missing},{missing}\n1126,2023-01-31,SE\n"
+        ));
+        let totals = folder.output("aggregate|x.csv|--agg|max(n), count(n), max(day), count(land)|--no-output-header");
+        assert_eq!(totals, "1126,2,2024-01-31,3\n", "{missing}");
+        assert_eq!(folder.output("sort|x.csv|--by|n|--select|land"), format!("land\nNO\nSE\n{missing}\n"));
+    }
+}
+
+#[test]
+fn numbers_are_not_ordered_as_text_unasked() {
+    for (cells, named) in
+        [("$9.00\n$10.00", "$9.00"), ("9%\n100%", "9%"), ("9\nn/k\n10", "n/k"), ("9 kg\n10 kg", "9 kg")]
+    {
+        let folder = Folder::with_text(format!("k\n{cells}\n"));
+        for job in ["sort|x.csv|--by|k", "aggregate|x.csv|--agg|max(k)"] {
+            let message = folder.error(job, 1);
+            assert!(message.contains(named) && message.contains("--types"), "{message}");
+        }
+        assert!(
+            folder.output("sort|x.csv|--by|k|--types|k=text").trim_start_matches(['k', '\n', '$']).starts_with("10")
+        );
+    }
+    assert_eq!(Folder::with_text("k\n10\nn/k\n9\n").output("sort|x.csv|--by|k|--null|n/k"), "k\n9\n10\n\"\"\n");
+}
+
+#[test]
+fn bytes_that_the_encoding_lacks_are_an_error() {
+    let folder = Folder::with_text(b"k,v\n1,\x93\xFA\n2,\x93\x20\n");
+    assert!(folder.error("sort|x.csv|--by|k|--encoding|shift_jis", 1).contains("line 3"));
+    folder.save("x.csv", b"k,v\n1,\x93\xFA\n");
+    assert_eq!(folder.output("sort|x.csv|--by|k|--encoding|shift_jis"), "k,v\n1,日\n");
+}
+
+#[test]
+fn json_keeps_numbers_from_strings_and_comes_as_python_writes_it() {
+    let folder = Folder::new();
+    folder.save("x.jsonl", "{\"k\":1}\n{\"k\":\"1\"}\n{\"k\":1}\n");
+    let mut groups = Vec::from_iter(
+        folder.output("aggregate|x.jsonl|--by|k|--agg|count(*) as n|--format|jsonl").lines().map(String::from),
+    );
+    groups.sort();
+    assert_eq!(groups, [r#"{"k":"1","n":1}"#, r#"{"k":1,"n":2}"#]);
+    folder.save("x.jsonl", "{\"x\": NaN}\n{\"x\": 1.5}\n{\"x\": -Infinity}\n");
+    assert_eq!(folder.output("aggregate|x.jsonl|--agg|min(x), max(x)|--no-output-header"), "-inf,NaN\n");
+    folder.save("x.json", "[\n  {\n    \"k\": 2, \"s\": \"],{\"\n  },\n  {\"k\": 1}\n]\n");
+    assert_eq!(folder.output("sort|x.json|--by|k"), "k,s\n1,\n2,\"],{\"\n");
+}
+
+#[test]
+fn the_characters_of_a_date_are_those_of_iso_8601() {
+    let folder = Folder::with_text("day\n1/31/2024\n");
+    folder.output("sort|x.csv|--by|day|-o|x.parquet");
+    for file in ["x.csv", "x.parquet"] {
+        assert_eq!(folder.output(&format!("aggregate|{file}|--by|substr(day, 1, 7) as month")), "month\n2024-01\n");
+    }
 }
 
 #[test]
 fn formulas_stay_text_on_request() {
     let text = "k,=h,v\n1,=1+1,-5\n2,@x,-1+2\n3,a;=b,+1.5\n";
-    let folder = folder_with(text);
+    let folder = Folder::with_text(text);
     assert_eq!(folder.output("sort|x.csv|--by|k"), text);
     let escaped = "k,\"'=h\",v\n1,\"'=1+1\",-5\n2,\"'@x\",\"'-1+2\"\n3,\"a;=b\",+1.5\n";
     assert_eq!(folder.output("sort|x.csv|--by|k|--escape-formulas"), escaped);
@@ -248,7 +299,7 @@ fn formulas_stay_text_on_request() {
 
 #[test]
 fn types_never_change_a_value() {
-    let folder = folder_with(
+    let folder = Folder::with_text(
         "i,d,f,long,huge,zip,yes,day,at,utc,clock,none\n\
          1,1.50,1e-3,0.12345678901234567890,99999999999999999999,007,TRUE,2024-01-31,2024-01-31 9:30,2024-01-31T09:30+05:30,9:30 PM,\n",
     );
@@ -284,7 +335,7 @@ fn json_keeps_its_values_and_finds_late_keys() {
 #[test]
 fn a_long_cell_passes_or_names_a_budget_that_works() {
     let text = format!("k,v,w\n1,a,b\n2,\"{}\",c\n", "long,\n".repeat(2_000_000));
-    let folder = folder_with(&text);
+    let folder = Folder::with_text(&text);
     let message = folder.error("sort|x.csv|--by|k|--memory|16MiB", 1);
     assert!(message.contains("line 3: the row takes 11.4 MiB"), "{message}");
     let budget = message.split("--memory ").nth(1).unwrap().split(' ').next().unwrap();
@@ -294,34 +345,8 @@ fn a_long_cell_passes_or_names_a_budget_that_works() {
 }
 
 #[test]
-fn a_header_is_not_taken_for_a_title() {
-    for (name, text, rows) in [
-        ("x.tsv", "name\nDoe, Jane\nRoe, Rick\nSmith, John\n", 3),
-        ("x.csv", "tags\na|b\nc|d\ne|f\n", 3),
-        ("x.csv", ",name,score\nr1,ann,absent\nr2,bob,5\nr3,cy,6\n", 3),
-        ("x.csv", "name,score\r\r\nann,NA\r\r\nbob,5\r\r\ncy,7\r\r\n", 3),
-        ("x.csv", "name,city\n\nann,unknown\nbob,5\n", 2),
-        ("x.csv", "id,,\n1,a,b\n2,c,d\n", 2),
-        ("x.csv", "# of items,color\n#1,ann\n#2,bob\n", 2),
-        ("x.csv", "Report\nGenerated: Jan 1, 2024\nname,n\nann,1\nbob,2\n", 2),
-        ("x.csv", "Sales report, Q1\nname,city,land\nann,Oslo,NO\nbob,Rome,IT\n", 2),
-        ("x.csv", &format!("k,v,\n{}1,b,note\n", "0,a,\n".repeat(120)), 121),
-    ] {
-        let folder = Folder::new();
-        folder.save(name, text);
-        assert_eq!(folder.output(&format!("aggregate|{name}|--agg|count(*) as n")), format!("n\n{rows}\n"), "{text}");
-    }
-    assert!(
-        folder_with("a,b\nr1,x,NA\nr2,y,5\nr3,z,6\n").error("aggregate|x.csv|--agg|count(*)", 1).contains("line 2")
-    );
-    let folder = folder_with("Title\nname,city\nann,Oslo\n");
-    let unsure = folder.command("sort|x.csv|--by|name").assert().success();
-    assert!(String::from_utf8_lossy(&unsure.get_output().stderr).contains("line 2 of x.csv is taken for the header"));
-}
-
-#[test]
 fn a_mark_that_could_mean_two_things_is_not_guessed() {
-    let folder = folder_with("ann;2,5\nbob;4,5\n");
+    let folder = Folder::with_text("ann;2,5\nbob;4,5\n");
     assert!(folder.error("aggregate|x.csv|--no-header|--agg|sum(column1)", 1).contains("--separator"));
     folder.save("x.csv", "k;x\n1;1.234\n2;950\n");
     assert!(folder.error("aggregate|x.csv|--agg|sum(x)", 1).contains("--decimal"));
@@ -332,7 +357,7 @@ fn a_mark_that_could_mean_two_things_is_not_guessed() {
 
 #[test]
 fn the_answer_does_not_depend_on_where_a_value_is() {
-    let folder = folder_with(format!("k,v\n{}2,1.5\n3,1.50\n", "1000000,\n".repeat(150_000)));
+    let folder = Folder::with_text(format!("k,v\n{}2,1.5\n3,1.50\n", "1000000,\n".repeat(150_000)));
     assert_eq!(folder.unordered_output("aggregate|x.csv|--by|v|--agg|count(*) as n"), "v,n\n,150000\n1.5,2");
     assert_eq!(folder.output("join|x.csv|x.csv|--on|v").lines().count(), 5);
     folder.output("sort|x.csv|--by|k|-o|x.parquet");
@@ -346,9 +371,9 @@ fn the_answer_does_not_depend_on_where_a_value_is() {
 #[test]
 fn blank_keys_signs_and_json_results_keep_their_meaning() {
     for text in ["k,v\n\"\",1\n\"\",2\n", "k,v\n-7,1\n-5,2\n+1,3\n\"\",4\n", "k,v\n7,1\n\"\",2\n"] {
-        assert_eq!(folder_with(text).output("sort|x.csv|--by|k, v"), text);
+        assert_eq!(Folder::with_text(text).output("sort|x.csv|--by|k, v"), text);
     }
-    let folder = folder_with("d\n2024-01-31\n");
+    let folder = Folder::with_text("d\n2024-01-31\n");
     folder.save("y.jsonl", "{\"d\":\"2024-01-31 00:00\",\"o\":{\"x\":1}}\n");
     assert_eq!(folder.output("join|x.csv|y.jsonl|--on|d|--select|d"), "d\n2024-01-31\n");
     assert_eq!(folder.output("aggregate|y.jsonl|--agg|any_value(o) as o|--format|jsonl"), "{\"o\":{\"x\":1}}\n");

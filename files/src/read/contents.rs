@@ -41,7 +41,8 @@ impl Contents {
             // A page header follows the mark, or the footer. A header of text that starts with PAR1 has neither.
             [b'P', b'A', b'R', b'1', 0x15, ..] => Some(Format::Parquet),
             [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] => Some(Format::Arrow),
-            [0xFF, 0xFF, 0xFF, 0xFF, ..] => Some(Format::ArrowStream),
+            // Before Arrow 0.15, a stream started with the length of its schema, and then with a small offset.
+            [0xFF, 0xFF, 0xFF, 0xFF, ..] | [_, _, _, 0, 4..=20, 0, 0, 0, 0, 0, ..] => Some(Format::ArrowStream),
             [b'P', b'K', 3, 4, ..] | [0xD0, 0xCF, 0x11, 0xE0, ..] => {
                 return refuse("it is a workbook or a zip archive: save it as CSV, or unpack it");
             }

@@ -1,15 +1,19 @@
-//! How the `pagestore` command fits an input to its job.
+//! How the commands fit an input to their job.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use pagestore_rows::Result;
+use pagestore_rows::arrow::array::{ArrayRef, new_empty_array};
 use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::internal::find_column;
+use pagestore_rows::{BufferManager, Result};
 
+use super::member::{Member, Origin};
 use super::open_input::Column;
-use super::text::{Form, Meaning};
+use super::source::{Share, categories_of};
+use super::text::{Form, JsonCells};
 use super::vocabulary::{Codebook, FewStrings, Vocabulary};
-use super::{OpenInput, Purpose};
+use super::{OpenInput, Purpose, failure};
 use crate::labels::HIDDEN;
 use crate::{Format, Output};
 
@@ -21,14 +25,32 @@ pub trait JobInput: Sized {
     /// Leaves the columns of text as they are written, if `format` is text too.
     fn for_output(self, format: Format) -> Self;
 
-    /// Whether all its files are text.
+    /// Whether any of its columns has its type from text.
     fn is_text(&self) -> bool;
+
+    /// Whether the column `name` has its type from text.
+    fn is_text_column(&self, name: &str) -> bool;
+
+    /// Its files, if they are Parquet in which any reader finds just its columns.
+    fn plain_parquet_files(&self) -> Option<Vec<PathBuf>>;
+
+    /// Whether a later row could contradict its types.
+    fn may_be_unforeseen(&self) -> bool;
+
+    /// Whether a column has no type yet, because the first rows have no value in it.
+    fn has_untyped_columns(&self) -> bool;
+
+    /// Fails if a file has changed since it was opened.
+    fn check_unchanged(&self) -> Result<()>;
+
+    /// The column `name` without rows. Its ordered dictionaries have the categories of all files.
+    fn specimen(&self, name: &str, pages: &BufferManager) -> Result<ArrayRef>;
+
+    /// Reads only share `index` of `count`, which together have every row once.
+    fn share(self, index: usize, count: usize) -> Self;
 
     /// How its text is read.
     fn description(&self) -> Option<String>;
-
-    /// Adds a warning for each column that stays text because of a few values, for a job that may use any column.
-    fn warn_of_mixed_columns(&mut self);
 
     /// For a column that is also written.
     fn key(&mut self, name: &str, purpose: Purpose) -> Result<String>;
@@ -63,33 +85,70 @@ pub trait JobInput: Sized {
 
 impl JobInput for OpenInput {
     fn for_output(mut self, format: Format) -> Self {
-        for column in self.columns.iter_mut().filter(|_| self.is_text && format.is_text()) {
-            let has_a_type = matches!(&column.form, Form::Values(parser) if !parser.data_type.is_temporal());
-            let form = if format == Format::JsonLines { Form::Json { has_a_type } } else { Form::Text };
+        for column in self.columns.iter_mut().filter(|column| column.is_text && format.is_text()) {
+            let cells = match &column.form {
+                Form::Values(parser) if parser.data_type.is_temporal() => JsonCells::Moments,
+                Form::Values(_) => JsonCells::Literals,
+                _ => JsonCells::Strings,
+            };
+            let form = if format == Format::JsonLines { Form::Json(cells) } else { Form::Text };
             *column = Column::of_text(column.field.name(), column.position, form);
         }
         self
     }
 
     fn is_text(&self) -> bool {
-        self.is_text
+        self.columns.iter().any(|column| column.is_text)
+    }
+
+    fn is_text_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.is_text && column.field.name() == name)
+    }
+
+    fn plain_parquet_files(&self) -> Option<Vec<PathBuf>> {
+        let schema = self.schema();
+        let path = |member: &Member| {
+            let is_in_place = |(at, origin): (usize, &Origin)| origin.place() == Some(at);
+            let is_plain = member.origins.iter().enumerate().all(is_in_place) && member.file.is_plain_parquet(&schema);
+            member.location.path().filter(|_| is_plain).map(PathBuf::from)
+        };
+        self.members.iter().map(path).collect()
+    }
+
+    fn may_be_unforeseen(&self) -> bool {
+        self.text.can_learn_more()
+    }
+
+    fn has_untyped_columns(&self) -> bool {
+        self.may_be_unforeseen()
+            && self.columns.iter().any(|column| column.form == Form::Nothing || column.doubt.is_some())
+    }
+
+    fn check_unchanged(&self) -> Result<()> {
+        let mut locations = self.members.iter().map(|member| &member.location);
+        locations.try_for_each(|location| location.check().map_err(|error| failure(location.name(), error)))
+    }
+
+    fn specimen(&self, name: &str, pages: &BufferManager) -> Result<ArrayRef> {
+        let column = self.clone().select([name])?;
+        let (schema, categories) =
+            (column.schema(), categories_of(&self.members, &column.request(&column.schema(), pages)?)?);
+        let empty = new_empty_array(schema.field(0).data_type());
+        categories[0].as_ref().map_or(Ok(empty.clone()), |categories| categories.recode(&empty))
+    }
+
+    fn share(mut self, index: usize, count: usize) -> Self {
+        self.share = Share { index, count };
+        self
     }
 
     fn description(&self) -> Option<String> {
         self.text.describe()
     }
 
-    fn warn_of_mixed_columns(&mut self) {
-        for position in 0..self.text.names.len() {
-            if matches!(self.text.meaning(position), Meaning::Text) {
-                self.text_with_warning(position, "read");
-            }
-        }
-    }
-
     fn key(&mut self, name: &str, purpose: Purpose) -> Result<String> {
         let at = find_column(&self.schema(), name)?;
-        if !self.is_text {
+        if !self.columns[at].is_text {
             return Ok(name.into());
         }
         let form = self.form_for(at, purpose)?;
@@ -101,7 +160,7 @@ impl JobInput for OpenInput {
 
     fn argument(&mut self, name: &str, purpose: Purpose) -> Result<String> {
         let at = find_column(&self.schema(), name)?;
-        if !self.is_text {
+        if !self.columns[at].is_text {
             return Ok(name.into());
         }
         let form = self.form_for(at, purpose)?;
@@ -111,7 +170,20 @@ impl JobInput for OpenInput {
     fn join_keys(mut sides: [(&mut Self, &str); 2], may_respell: bool) -> Result<[String; 2]> {
         let places = [find_column(&sides[0].0.schema(), sides[0].1)?, find_column(&sides[1].0.schema(), sides[1].1)?];
         let types = [sides[0].0.key_type(places[0])?, sides[1].0.key_type(places[1])?];
-        let forms = [0, 1].map(|side| sides[side].0.form_to_match(places[side], types[1 - side].as_ref()));
+        for side in [0, 1] {
+            sides[side].0.refuse_spellings(places[side], sides[1 - side].0, places[1 - side])?;
+        }
+        let mut forms = [0, 1].map(|side| sides[side].0.form_to_match(places[side], types[1 - side].as_ref()));
+        // JSON text of mixed kinds is compared with JSON text, in which `1` is not `"1"`.
+        if forms.iter().any(|form| matches!(form, Some(Form::Json(_)))) {
+            let cells = |side: usize| {
+                if types[side] == Some(DataType::Utf8) { JsonCells::Strings } else { JsonCells::Literals }
+            };
+            forms = match forms.contains(&None) {
+                true => forms.map(|form| form.and(Some(Form::Text))),
+                false => [0, 1].map(|side| Some(Form::Json(cells(side)))),
+            };
+        }
         let verbatim = [0, 1].map(|side| sides[side].0.verbatim(places[side], forms[side].as_ref()?));
         let is_mixed = forms.contains(&None);
         // A column that holds the keys of both sides has one type.
@@ -135,10 +207,17 @@ impl JobInput for OpenInput {
 
     fn pack(&mut self, columns: &[String], keys: &[&str], output: &Output) -> Result<Option<String>> {
         let carried = columns.iter().filter(|name| !keys.contains(&name.as_str())).count();
-        let Some(style) = output.csv_style().filter(|_| self.is_text && carried > 1) else { return Ok(None) };
+        let is_all_text =
+            columns.iter().all(|name| self.is_text_column(name)) && self.members.len() == self.text.file_count();
+        let Some(style) = output.row_style().filter(|_| is_all_text && carried > 1) else { return Ok(None) };
         let schema = self.schema();
         let positions = columns.iter().map(|name| Ok(self.columns[find_column(&schema, name)?].position));
-        let (form, name) = (Form::Row(positions.collect::<Result<_>>()?, style), self.unused_name("row".into()));
+        let positions: Vec<usize> = positions.collect::<Result<_>>()?;
+        // A row is made only for a file that has the column at its position.
+        let is_everywhere =
+            |&position: &usize| self.members.iter().all(|member| member.origins[position].place().is_some());
+        let Some(position) = positions.iter().copied().find(is_everywhere) else { return Ok(None) };
+        let (form, name) = (Form::Row(positions, style), self.unused_name("row".into()));
         self.columns.retain(|column| keys.contains(&column.field.name().as_str()));
         for column in &mut self.columns {
             // The row has the key's text, so the key need not give it back.
@@ -146,7 +225,7 @@ impl JobInput for OpenInput {
                 column.form = Form::Values(parser.clone().respelling());
             }
         }
-        self.columns.push(Column::of_text(&name, 0, form));
+        self.columns.push(Column::of_text(&name, position, form));
         Ok(Some(name))
     }
 
@@ -168,15 +247,15 @@ impl JobInput for OpenInput {
     fn code_few_strings(&mut self) -> Codebook {
         let (schema, mut codebook) = (self.schema(), Codebook::default());
         let may_be_few = |column: &&Column| {
-            self.files.iter().all(|file| file.facts(column.position).has_small_dictionaries)
+            self.holds(column, |facts| facts.has_small_dictionaries)
                 && column.field.data_type().is_string()
                 && find_column(&schema, column.field.name()).is_ok()
         };
         let columns = self.columns.iter().filter(may_be_few).map(|column| (column.position, FewStrings::default()));
         let mut columns: Vec<_> = columns.take(MOST_CODED_COLUMNS).collect();
-        for file in &self.files {
+        for member in &*self.members {
             if !columns.is_empty() {
-                columns = file.add_strings(columns);
+                columns = member.add_strings(columns);
             }
         }
         for (position, few) in columns {

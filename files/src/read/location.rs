@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
-use super::shared_file::SharedFile;
+use super::shared_file::{SharedFile, Stamp};
 
 pub(super) type Bytes = Box<dyn Read + Send>;
 
@@ -20,6 +20,8 @@ pub(super) type Bytes = Box<dyn Read + Send>;
 pub struct Location {
     name: PathBuf,
     state: Arc<Mutex<State>>,
+    /// What the file by this name must stay like.
+    stamp: Option<Stamp>,
 }
 
 enum State {
@@ -65,15 +67,37 @@ impl Location {
     }
 
     fn new(name: PathBuf, state: State) -> Self {
-        Self { name, state: Arc::new(Mutex::new(state)) }
+        Self { name, state: Arc::new(Mutex::new(state)), stamp: None }
+    }
+
+    /// A location that refuses to be read once the file has changed.
+    pub(super) fn as_it_is_now(&self) -> io::Result<Self> {
+        let is_file = matches!(*self.state.lock(), State::Named) && !is_pipe(&self.name);
+        let stamp = if is_file { Some(Stamp::of(&fs::metadata(&self.name)?)) } else { None };
+        // A copy that is made of a file belongs to this look at it.
+        Ok(if is_file { Self { stamp, ..self.name.clone().into() } } else { self.clone() })
+    }
+
+    /// Fails if the file has changed since it was opened.
+    pub(super) fn check(&self) -> io::Result<()> {
+        match (&*self.state.lock(), self.stamp) {
+            (State::Named, Some(stamp)) => stamp.check(&fs::metadata(&self.name)?),
+            (State::Open(file), _) => file.check(),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn name(&self) -> &Path {
         &self.name
     }
 
+    /// Its name, if the bytes to read are in a file of that name.
+    pub(super) fn path(&self) -> Option<&Path> {
+        matches!(*self.state.lock(), State::Named).then_some(&self.name)
+    }
+
     pub(super) fn is_folder(&self) -> bool {
-        matches!(*self.state.lock(), State::Named) && self.name.is_dir()
+        self.path().is_some_and(Path::is_dir)
     }
 
     /// The file, unless it is a stream.
@@ -81,7 +105,11 @@ impl Location {
         let mut state = self.state.lock();
         match &*state {
             State::Named if is_pipe(&self.name) => *state = State::stream(File::open(&self.name)?),
-            State::Named => return SharedFile::new(File::open(&self.name)?).map(Some),
+            State::Named => {
+                let file = File::open(&self.name)?;
+                self.stamp.map_or(Ok(()), |stamp| stamp.check(&file.metadata()?))?;
+                return SharedFile::new(file).map(Some);
+            }
             State::Open(file) => return Ok(Some(file.clone())),
             State::Stream { .. } | State::Spent => {}
         }

@@ -1,4 +1,7 @@
 //! Input files. Whatever its format, a file is a series of parts that workers decode at the same time.
+//!
+//! [`input`] finds the files and opens each. [`table`] matches their columns. [`open_input`] chooses among those, and
+//! [`source`] reads them.
 
 mod contents;
 mod folder;
@@ -6,13 +9,15 @@ mod input;
 mod ipc;
 mod job_input;
 mod location;
+mod member;
 mod open_input;
 mod parquet;
-mod parquet_pages;
+mod partitions;
 mod purpose;
 mod room;
 mod shared_file;
 mod source;
+mod table;
 mod text;
 mod vocabulary;
 
@@ -20,29 +25,35 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
-use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::arrow::datatypes::SchemaRef;
+use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
+use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
 use pagestore_rows::{Error, Result};
 
-pub use self::folder::files_under;
 pub use self::input::Input;
 pub use self::job_input::JobInput;
 pub use self::location::Location;
 pub use self::open_input::OpenInput;
 pub use self::purpose::Purpose;
 use self::room::Room;
-pub(crate) use self::source::{convert, convert_in_pieces};
 use self::text::TextRequest;
+pub(crate) use self::text::could_be_data;
 pub use self::text::{DateOrder, DecimalMark, TextOptions, Unforeseen};
 use self::vocabulary::{FewStrings, Vocabulary};
 
-/// Decodes a part of a file, and passes on its batches.
-type Part = Box<dyn FnOnce(&mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send>;
+/// Takes the batches of a part.
+type Each<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
+
+/// A piece of a file that one worker decodes.
+struct Part {
+    /// How many rows of the file come before it. Text does not know.
+    first_row: u64,
+    decode: Box<dyn FnOnce(Each<'_>) -> Result<()> + Send>,
+}
 
 type Parts = Box<dyn Iterator<Item = Result<Part>> + Send>;
 
 /// One open file, of any format.
-trait TableFile: Send {
+trait TableFile: Send + Sync {
     fn row_count_hint(&self) -> Option<u64>;
 
     /// What is known about a column without reading it.
@@ -50,18 +61,28 @@ trait TableFile: Send {
         ColumnFacts::default()
     }
 
+    /// Whether any reader of Parquet finds the columns of `schema` in it, and may trust its footer.
+    fn is_plain_parquet(&self, _schema: &Schema) -> bool {
+        false
+    }
+
     /// Adds the strings of each of `columns`, if they are known without reading its rows. Leaves the others out.
     fn add_strings(&self, _columns: Vec<(usize, FewStrings)>) -> Vec<(usize, FewStrings)> {
         Vec::new()
     }
 
+    /// A column without rows, whose ordered dictionaries have the categories that the file declares.
+    fn specimen(&self, _column: usize) -> Result<Option<ArrayRef>> {
+        Ok(None)
+    }
+
     fn memory(&self, request: &Request) -> Result<Needs>;
 
     /// The parts, with the requested columns only. They come in the requested types where that is cheap.
-    fn into_parts(self: Box<Self>, request: &Arc<Request>) -> Result<Parts>;
+    fn parts(self: Arc<Self>, request: &Arc<Request>) -> Result<Parts>;
 }
 
-/// What is wanted of each file.
+/// What is wanted of one file.
 struct Request {
     /// The column of the file behind each field of the schema. They ascend, except in text.
     positions: Vec<usize>,
@@ -75,9 +96,17 @@ struct Request {
 #[derive(Clone, Copy, Default)]
 struct ColumnFacts {
     has_no_nulls: bool,
+    has_only_nulls: bool,
     has_small_dictionaries: bool,
     /// Its decimals are stored in at most 64 bits.
     has_short_decimals: bool,
+}
+
+/// How much of a file is looked at to find the types that it does not declare.
+#[derive(Clone, Copy, PartialEq)]
+enum Depth {
+    FirstRows,
+    AllRows,
 }
 
 /// The heap memory that reading takes.
@@ -100,4 +129,13 @@ fn guarded<T, E: std::error::Error + Send + Sync + 'static>(
 
 fn failure(path: &Path, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     Error::Read { path: path.into(), source: source.into() }
+}
+
+/// Names the file in an error about its values.
+fn blame(path: &Path, error: Error) -> Error {
+    match error {
+        Error::Arrow(pagestore_rows::arrow::error::ArrowError::CastError(words)) => failure(path, words),
+        Error::Arrow(_) | Error::UnsupportedType { .. } => failure(path, error),
+        other => other,
+    }
 }

@@ -4,34 +4,40 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::new_null_array;
+use pagestore_rows::arrow::compute::can_cast_types;
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pagestore_rows::internal::{batch_of, find_column};
 use pagestore_rows::{Batches, BufferManager, Error, Result};
 
+use super::member::Member;
 use super::room::Room;
-use super::source::FileSource;
+use super::source::{FileSource, Share};
 use super::text::{Form, Meaning, TextRequest, TextTable};
-use super::{ColumnFacts, Request, TableFile, Vocabulary};
+use super::{ColumnFacts, Request, Vocabulary};
+use crate::labels::{JSON, ROW, UNORDERED};
+use crate::types::extension;
 
-/// Files whose schema is known.
+/// Files whose schema is known. A clone reads them again.
+#[derive(Clone)]
 #[must_use]
 pub struct OpenInput {
-    pub(super) files: Vec<Box<dyn TableFile>>,
+    pub(super) members: Arc<[Member]>,
     pub(super) text: TextTable,
-    /// No file has types of its own.
-    pub(super) is_text: bool,
     pub(super) columns: Vec<Column>,
     metadata: HashMap<String, String>,
     pub(super) is_selective: bool,
     is_compact: bool,
+    pub(super) share: Share,
     pub(super) outside_budget: usize,
 }
 
 #[derive(Clone)]
 pub(super) struct Column {
     pub(super) field: Field,
-    /// Its place in the files.
+    /// Its place in the table.
     pub(super) position: usize,
+    /// No file or path gives it a type.
+    pub(super) is_text: bool,
     /// How it is read from text.
     pub(super) form: Form,
     /// Something relies on its form.
@@ -45,11 +51,12 @@ pub(super) struct Column {
 }
 
 impl Column {
-    pub(super) fn new(field: Field, position: usize, form: Form) -> Self {
+    pub(super) fn new(field: Field, position: usize) -> Self {
         Self {
             field,
             position,
-            form,
+            is_text: false,
+            form: Form::Text,
             is_pinned: false,
             doubt: None,
             is_blank: false,
@@ -62,51 +69,48 @@ impl Column {
         let data_type = if let Form::Values(parser) = &form { parser.data_type.clone() } else { DataType::Utf8 };
         let field = Field::new(name, data_type, true);
         let field = match form {
-            Form::Json { .. } => crate::labels::JSON.put_on(field),
-            Form::Row(..) => crate::labels::ROW.put_on(field),
+            Form::Json(_) => extension::with(JSON.put_on(field), extension::JSON, ""),
+            Form::Row(..) => ROW.put_on(field),
             _ => field,
         };
-        Self::new(field, position, form)
+        Self { is_text: true, form, ..Self::new(field, position) }
     }
 
     /// With the type that all its values can have without change.
-    fn found_in(text: &TextTable, position: usize) -> Self {
+    pub(super) fn found_in(text: &TextTable, position: usize) -> Self {
         let column = |form| Self::of_text(&text.names[position], position, form);
-        match text.meaning(position) {
+        let mut column = match text.meaning(position) {
             Meaning::Value(parser) => column(Form::Values(parser)),
             Meaning::Empty if text.can_learn_more() => column(Form::Nothing),
             Meaning::Ambiguous(doubt) => Self { doubt: Some(doubt), ..column(Form::Text) },
-            _ => column(Form::Text),
+            _ => column(text.form_for_equality(position)),
+        };
+        if let Some(reason) = text.why_unordered(position) {
+            UNORDERED.set(&mut column.field, reason);
         }
+        column
+    }
+
+    /// With the type of `field`, which has been declared to `text` if that has the column.
+    pub(super) fn with_type(field: Field, position: usize, text: &TextTable) -> Result<Self> {
+        let form = match text.meaning(position) {
+            Meaning::Value(parser) => Form::Values(parser),
+            Meaning::Ambiguous(doubt) => return Err(text.ambiguity(position, &doubt)),
+            _ => Form::Text,
+        };
+        Ok(Self { form, ..Self::new(field, position) })
     }
 }
 
 impl OpenInput {
-    pub(super) fn of_text(files: Vec<Box<dyn TableFile>>, text: TextTable) -> Self {
-        let columns = (0..text.names.len()).map(|position| Column::found_in(&text, position)).collect();
-        let metadata = HashMap::new();
-        Self {
-            files,
-            text,
-            is_text: true,
-            columns,
-            metadata,
-            is_selective: false,
-            is_compact: false,
-            outside_budget: 0,
-        }
-    }
-
-    /// The columns of `text`, if it has any, are those of `schema`.
-    pub(super) fn with_types(files: Vec<Box<dyn TableFile>>, text: TextTable, schema: &Schema) -> Result<Self> {
-        let input = Self::of_text(files, text);
-        input.columns.iter().try_for_each(|column| input.refuse_doubt(column))?;
-        let column = |(position, field): (usize, &Arc<Field>)| {
-            let form = input.columns.get(position).map_or(Form::Text, |column| column.form.clone());
-            Column::new((**field).clone(), position, form)
-        };
-        let columns = schema.fields().iter().enumerate().map(column).collect();
-        Ok(Self { is_text: false, columns, metadata: schema.metadata().clone(), ..input })
+    pub(super) fn new(
+        members: Vec<Member>,
+        text: TextTable,
+        columns: Vec<Column>,
+        metadata: HashMap<String, String>,
+    ) -> Self {
+        let (members, share) = (members.into(), Share { index: 0, count: 1 });
+        Self { members, text, columns, metadata, is_selective: false, is_compact: false, share, outside_budget: 0 }
     }
 
     /// The selected columns, with the types that the files declare or that their text is found to have.
@@ -117,7 +121,7 @@ impl OpenInput {
 
     /// About how many rows there are.
     pub fn row_count_hint(&self) -> Option<u64> {
-        self.files.iter().map(|file| file.row_count_hint()).sum()
+        self.members.iter().map(|member| member.file.row_count_hint()).sum()
     }
 
     /// What the user may not expect of how the selected columns of text will be read.
@@ -128,25 +132,25 @@ impl OpenInput {
         self.text.warnings.iter().cloned().chain(doubts).collect()
     }
 
-    /// Reads a column of text as `data_type`: a string, a number, a truth value, a date or a time.
+    /// Reads a column as `data_type`: a string, a number, a truth value, a date or a time. A value that this would
+    /// change is an error when it is read.
     ///
     /// # Errors
-    /// If the column is unknown, is not text or is ambiguous, or if text cannot spell the type.
+    /// If the column is unknown or ambiguous, or cannot have the type.
     pub fn column_type(mut self, name: &str, data_type: DataType) -> Result<Self> {
         let at = find_column(&self.schema(), name)?;
-        let position = self.columns[at].position;
-        if !self.is_text || !self.text.declare(position, &data_type) {
-            let reason =
-                format!("only a column of a text file can be given a type, and only a plain one, not {data_type}");
-            return Err(Error::UnsupportedType {
-                column: name.into(),
-                data_type: self.columns[at].field.data_type().clone(),
-                reason,
-            });
+        let Column { position, is_text, ref field, .. } = self.columns[at];
+        let is_plain = |data_type: &DataType| !data_type.is_nested();
+        let can_convert = is_text || is_plain(field.data_type()) && can_cast_types(field.data_type(), &data_type);
+        let is_in_text = position < self.text.names.len();
+        if !can_convert || !is_plain(&data_type) || is_in_text && !self.text.declare(position, &data_type) {
+            let reason = format!("it cannot be read as {data_type}");
+            return Err(Error::UnsupportedType { column: name.into(), data_type: field.data_type().clone(), reason });
         }
-        let column = Column::found_in(&self.text, position);
-        self.refuse_doubt(&column)?;
-        self.columns[at] = Column { field: column.field.clone().with_data_type(data_type), ..column };
+        let field = Field::new(name, data_type, true);
+        let column =
+            if is_in_text { Column::with_type(field, position, &self.text)? } else { Column::new(field, position) };
+        self.columns[at] = Column { is_text, ..column };
         Ok(self)
     }
 
@@ -177,34 +181,41 @@ impl OpenInput {
     /// # Errors
     /// If `pages` cannot grant what one reader needs.
     pub fn read(self, pages: &BufferManager) -> Result<Batches> {
-        let read: Vec<&Column> = self.columns.iter().filter(|column| !column.is_blank).collect();
-        if self.text.can_learn_more() {
-            read.iter().try_for_each(|column| self.refuse_doubt(column))?;
+        for column in self.columns.iter().filter(|column| !column.is_blank && self.text.can_learn_more()) {
+            column.doubt.as_ref().map_or(Ok(()), |doubt| Err(self.text.ambiguity(column.position, doubt)))?;
         }
         let schema = if self.is_compact { self.compact_schema() } else { self.schema() };
         let are_blank: Vec<bool> = self.columns.iter().map(|column| column.is_blank).collect();
-        let filled: Vec<usize> = (0..are_blank.len()).filter(|&at| !are_blank[at]).collect();
-        let request = Request {
+        let request = self.request(&schema, pages)?;
+        let batches = Batches::new(FileSource::new(self.members, request, self.share, self.outside_budget)?);
+        Ok(if are_blank.contains(&true) { with_blanks(batches, &schema, are_blank) } else { batches })
+    }
+
+    /// For the columns that are not blank, in the types of `schema`.
+    pub(super) fn request(&self, schema: &Schema, pages: &BufferManager) -> Result<Request> {
+        let (filled, read): (Vec<usize>, Vec<&Column>) =
+            self.columns.iter().enumerate().filter(|(_, column)| !column.is_blank).unzip();
+        Ok(Request {
             positions: read.iter().map(|column| column.position).collect(),
             schema: Arc::new(schema.project(&filled)?),
             vocabularies: read.iter().map(|column| column.vocabulary.clone()).collect(),
             text: TextRequest {
-                names: self.text.names,
+                names: self.text.keys.clone(),
                 forms: read.iter().map(|column| column.form.clone()).collect(),
                 wants_all: !self.is_selective,
             },
             room: Room::new(pages),
-        };
-        let batches = Batches::new(FileSource::new(self.files, request, self.outside_budget)?);
-        Ok(if are_blank.contains(&true) { with_blanks(batches, &schema, are_blank) } else { batches })
+        })
+    }
+
+    /// Whether `fact` is true of `column` in every file.
+    pub(super) fn holds(&self, column: &Column, fact: fn(ColumnFacts) -> bool) -> bool {
+        self.members.iter().all(|member| fact(member.facts(column.position)))
     }
 
     fn compact_schema(&self) -> SchemaRef {
-        let holds = |column: &Column, fact: fn(ColumnFacts) -> bool| {
-            self.files.iter().all(|file| fact(file.facts(column.position)))
-        };
         let mut keys = self.columns.iter().filter(|column| column.is_grouped_by);
-        let has_coded_keys = keys.all(|column| holds(column, |facts| facts.has_small_dictionaries));
+        let has_coded_keys = keys.all(|column| self.holds(column, |facts| facts.has_small_dictionaries));
         let compact = |column: &Column| {
             let field = &column.field;
             let data_type = match *field.data_type() {
@@ -214,12 +225,14 @@ impl OpenInput {
                 }
                 DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
                 DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-                DataType::Decimal128(precision @ ..=18, scale) if holds(column, |facts| facts.has_short_decimals) => {
+                DataType::Decimal128(precision @ ..=18, scale)
+                    if self.holds(column, |facts| facts.has_short_decimals) =>
+                {
                     DataType::Decimal64(precision, scale)
                 }
                 ref other => other.clone(),
             };
-            let is_nullable = field.is_nullable() && !holds(column, |facts| facts.has_no_nulls);
+            let is_nullable = field.is_nullable() && !self.holds(column, |facts| facts.has_no_nulls);
             field.clone().with_data_type(data_type).with_nullable(is_nullable)
         };
         let fields: Vec<_> = self.columns.iter().map(compact).collect();

@@ -3,13 +3,13 @@
 //! A column that only passes from text to text is never parsed, so it cannot change. A key is compared by its values.
 //! If writing those would not give the same text, the key gets a hidden twin with the values, and keeps its text.
 
+use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::internal::value_type;
-use pagestore_rows::{Error, Result};
 
+use super::OpenInput;
 use super::open_input::Column;
-use super::text::{Form, Meaning, Unforeseen};
-use super::{OpenInput, failure};
+use super::text::{Form, JsonCells, Meaning};
 use crate::labels::HIDDEN;
 
 /// What a job does with a column.
@@ -28,100 +28,113 @@ pub enum Purpose {
 }
 
 impl OpenInput {
-    pub(super) fn form_for(&mut self, at: usize, purpose: Purpose) -> Result<Form> {
-        let position = self.columns[at].position;
-        Ok(match (self.text.meaning(position), purpose) {
-            (_, Purpose::Carrying) => self.columns[at].form.clone(),
-            (_, Purpose::Characters) => Form::Text,
-            (Meaning::Value(parser) | Meaning::Code(parser), Purpose::Arithmetic) => {
-                Form::Values(parser.for_arithmetic())
-            }
-            (Meaning::Value(parser), _) => Form::Values(parser),
-            (Meaning::Code(parser), Purpose::Order) if matches!(parser.data_type, DataType::Time64(_)) => {
+    pub(super) fn form_for(&self, at: usize, purpose: Purpose) -> Result<Form> {
+        let (text, position) = (&self.text, self.columns[at].position);
+        Ok(match (purpose, text.meaning(position)) {
+            (Purpose::Carrying, _) => self.columns[at].form.clone(),
+
+            // The characters of a date are those of ISO 8601, however the file spells it.
+            (Purpose::Characters, Meaning::Value(parser)) if parser.data_type == DataType::Date32 => {
                 Form::Values(parser)
             }
-            (Meaning::Empty, Purpose::Equality) if self.text.can_learn_more() => Form::Nothing,
-            (Meaning::Ambiguous(doubt), _) if self.text.can_learn_more() => {
-                return Err(self.ambiguity(position, &doubt));
+            (Purpose::Characters, Meaning::Value(parser)) if text.has_other_dates(position) => Form::Values(parser),
+            (Purpose::Characters, Meaning::Ambiguous(doubt)) if text.has_other_dates(position) => {
+                return Err(text.ambiguity(position, &doubt));
             }
-            (_, Purpose::Equality) => Form::Text,
-            (Meaning::Ambiguous(doubt), _) => return Err(self.ambiguity(position, &doubt)),
-            (Meaning::Empty, Purpose::Order) if self.text.is_complete() => Form::Text,
-            (Meaning::Empty, Purpose::Order) => Form::Nothing,
-            (Meaning::Empty, _) => self.text.presume(position, &DataType::Int64).map_or(Form::Text, Form::Values),
-            (_, Purpose::Order) => self.text_with_warning(position, "ordered"),
-            (_, _) => {
-                let Some(value) = self.text.why_text(position) else { return Ok(Form::Text) };
-                let remedy = "mend it, or use --null if it stands for a missing value, or give a type with --types";
-                let problem =
-                    format!("column {:?} must hold numbers, but it has {value}: {remedy}", self.text.names[position]);
-                return Err(self.read_error(problem.into()));
+            (Purpose::Characters, Meaning::Empty) if text.can_learn_more() => Form::Nothing,
+            (Purpose::Characters, _) => Form::Text,
+
+            (Purpose::Equality | Purpose::Order, Meaning::Value(parser)) => Form::Values(parser),
+            (Purpose::Equality, Meaning::Empty) if text.can_learn_more() => Form::Nothing,
+            (Purpose::Equality, Meaning::Ambiguous(_)) if !text.can_learn_more() => Form::Text,
+            (_, Meaning::Ambiguous(doubt)) => return Err(text.ambiguity(position, &doubt)),
+            (Purpose::Equality, _) => text.form_for_equality(position),
+
+            (Purpose::Order, Meaning::Empty) if text.is_complete() => Form::Text,
+            (Purpose::Order, Meaning::Empty) => Form::Nothing,
+            (Purpose::Order, Meaning::Code(parser)) => match text.common_digits(position) {
+                Some(digits) => Form::Digits(digits),
+                None if parser.data_type == DataType::Date32 => return Err(text.disorder(position)),
+                None => Form::Values(parser.for_arithmetic()),
+            },
+            (Purpose::Order, Meaning::Text) if text.why_unordered(position).is_some() => {
+                return Err(text.disorder(position));
             }
+            (Purpose::Order, Meaning::Text) => Form::Text,
+
+            (Purpose::Arithmetic, Meaning::Value(parser) | Meaning::Code(parser)) => {
+                Form::Values(parser.for_arithmetic())
+            }
+            (Purpose::Arithmetic, Meaning::Empty) => {
+                text.presume(position, &DataType::Int64).map_or(Form::Text, Form::Values)
+            }
+            (Purpose::Arithmetic, Meaning::Text) => text.lack_of_numbers(position).map_or(Ok(Form::Text), Err)?,
         })
     }
 
     /// The type that a key has by itself, unless it has no values.
     pub(super) fn key_type(&self, at: usize) -> Result<Option<DataType>> {
-        let Column { field, position, .. } = &self.columns[at];
-        if !self.is_text {
+        let Column { field, position, is_text, .. } = &self.columns[at];
+        if !is_text {
             return Ok(Some(value_type(field.data_type()).clone()));
         }
         match self.text.meaning(*position) {
             Meaning::Empty => Ok(None),
             Meaning::Text | Meaning::Code(_) => Ok(Some(DataType::Utf8)),
             Meaning::Value(parser) => Ok(Some(parser.data_type)),
-            Meaning::Ambiguous(doubt) => Err(self.ambiguity(*position, &doubt)),
+            Meaning::Ambiguous(doubt) => Err(self.text.ambiguity(*position, &doubt)),
         }
     }
 
     /// The form in which a key compares with one of type `other`, if it is text.
-    pub(super) fn form_to_match(&mut self, at: usize, other: Option<&DataType>) -> Option<Form> {
-        let position = self.is_text.then_some(self.columns[at].position)?;
+    pub(super) fn form_to_match(&self, at: usize, other: Option<&DataType>) -> Option<Form> {
+        let position = self.columns[at].is_text.then_some(self.columns[at].position)?;
         Some(match (self.text.meaning(position), other) {
             (Meaning::Empty, Some(other)) => self.text.presume(position, other).map_or(Form::Text, Form::Values),
             (Meaning::Value(_), Some(other)) if other.is_string() => Form::Text,
-            (Meaning::Value(parser), Some(other)) if other.is_floating() && parser.data_type.is_numeric() => {
-                Form::Values(parser.into_floats())
-            }
             (Meaning::Value(parser), Some(DataType::Timestamp(..))) if parser.data_type == DataType::Date32 => {
                 Form::Values(parser.into_timestamps())
             }
             (Meaning::Value(parser), _) => Form::Values(parser),
             (Meaning::Empty, None) if self.text.can_learn_more() => Form::Nothing,
-            (Meaning::Text | Meaning::Code(_), _) => self.text_with_warning(position, "compared"),
-            _ => Form::Text,
+            _ => self.text.form_for_equality(position),
         })
     }
 
-    pub(super) fn text_with_warning(&mut self, position: usize, verb: &str) -> Form {
-        if let Some(value) = self.text.why_text(position).filter(|_| self.text.looks_typed(position)) {
-            let name = &self.text.names[position];
-            let warning =
-                format!("column {name:?} is {verb} as text, because of {value}: --types or --null changes that");
-            if !self.text.warnings.contains(&warning) {
-                self.text.warnings.push(warning);
-            }
+    /// Refuses to compare a key with the values in `other` as text, unless equal values are then sure to meet.
+    pub(super) fn refuse_spellings(&self, at: usize, other: &Self, other_at: usize) -> Result<()> {
+        let (own, others) = (&self.columns[at], &other.columns[other_at]);
+        let has_values = others.is_text && matches!(other.text.meaning(others.position), Meaning::Value(_));
+        if !own.is_text || !has_values || !self.text.looks_like_values(own.position) {
+            return Ok(());
         }
-        Form::Text
+        let have_one_spelling =
+            self.text.has_plain_integers(own.position) && other.text.has_plain_integers(others.position);
+        if have_one_spelling { Ok(()) } else { Err(self.text.disorder(own.position)) }
     }
 
     /// A form like `form` that the column itself can take without a change in what is written.
     pub(super) fn verbatim(&self, at: usize, form: &Form) -> Option<Form> {
         let column = &self.columns[at];
-        // Later rows may well have 1.5 after 1.25, and that should not stop the job.
-        let has_one_spelling =
-            |data_type: &DataType| self.text.is_complete() || matches!(data_type, DataType::Int64 | DataType::Date32);
+        // Later rows may well have 1.5 after 1.25, or `NA` in a pipe, and that should not stop the job.
+        let has_one_spelling = |data_type: &DataType| {
+            self.text.is_complete()
+                || self.text.can_learn_more() && matches!(data_type, DataType::Int64 | DataType::Date32)
+        };
         let verbatim = match (form, &column.form) {
             (form, own) if form == own => form.clone(),
-            (Form::Values(parser), Form::Text | Form::Json { .. })
+            (Form::Values(parser), Form::Text | Form::Json(_))
                 if parser.is_verbatim && has_one_spelling(&parser.data_type) =>
             {
                 Form::Values(parser.clone().insisting_on_verbatim())
             }
-            (Form::Text, Form::Json { has_a_type: false }) if !self.text.has_bare_json(column.position) => {
+            (Form::Text, Form::JsonStrings) => Form::JsonStrings,
+            (Form::Text | Form::JsonStrings, Form::Json(JsonCells::Strings))
+                if !self.text.has_bare_json(column.position) =>
+            {
                 Form::JsonStrings
             }
-            (Form::Nothing, _) => Form::Nothing,
+            (Form::JsonStrings | Form::Digits(_), Form::Text) | (Form::Nothing, _) => form.clone(),
             _ => return None,
         };
         self.can_become(at, &verbatim).then_some(verbatim)
@@ -159,18 +172,5 @@ impl OpenInput {
             name.push(' ');
         }
         name
-    }
-
-    pub(super) fn refuse_doubt(&self, column: &Column) -> Result<()> {
-        column.doubt.as_ref().map_or(Ok(()), |doubt| Err(self.ambiguity(column.position, doubt)))
-    }
-
-    fn ambiguity(&self, position: usize, doubt: &str) -> Error {
-        let problem = format!("column {:?} {doubt}", self.text.names[position]);
-        self.read_error(if self.text.can_learn_more() { Unforeseen(problem).into() } else { problem.into() })
-    }
-
-    fn read_error(&self, source: Box<dyn std::error::Error + Send + Sync>) -> Error {
-        failure(self.text.first_path().unwrap_or("the input".as_ref()), source)
     }
 }

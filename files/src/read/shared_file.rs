@@ -1,8 +1,8 @@
 //! A file that several threads read at their own positions.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,16 +13,46 @@ use parquet::file::reader::{ChunkReader, Length};
 pub(super) struct SharedFile {
     file: Arc<File>,
     position: u64,
+    stamp: Stamp,
+}
+
+/// Which file it is, and how it was when it was opened.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Stamp {
+    identity: (u64, u64),
     len: u64,
+    modified: (i64, i64),
+}
+
+impl Stamp {
+    pub(super) fn of(file: &Metadata) -> Self {
+        Self { identity: (file.dev(), file.ino()), len: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+    }
+
+    pub(super) fn check(self, file: &Metadata) -> io::Result<()> {
+        match Self::of(file) == self {
+            true => Ok(()),
+            false => Err(io::Error::other("it changed while it was read: run the job again, on a copy if need be")),
+        }
+    }
 }
 
 impl SharedFile {
     pub(super) fn new(file: File) -> io::Result<Self> {
-        Ok(Self { len: file.metadata()?.len(), file: Arc::new(file), position: 0 })
+        Ok(Self { stamp: Stamp::of(&file.metadata()?), file: Arc::new(file), position: 0 })
     }
 
     pub(super) fn len(&self) -> u64 {
-        self.len
+        self.stamp.len
+    }
+
+    pub(super) fn check(&self) -> io::Result<()> {
+        self.stamp.check(&self.file.metadata()?)
+    }
+
+    /// So many bytes further on.
+    pub(super) fn after(&self, bytes: u64) -> Self {
+        self.at(self.position + bytes)
     }
 
     pub(super) fn at(&self, position: u64) -> Self {
@@ -32,13 +62,16 @@ impl SharedFile {
 
 impl Length for SharedFile {
     fn len(&self) -> u64 {
-        self.len
+        self.stamp.len
     }
 }
 
 impl Read for SharedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.file.read_at(buffer, self.position)?;
+        if read == 0 {
+            self.check()?;
+        }
         self.position += read as u64;
         Ok(read)
     }
@@ -52,7 +85,7 @@ impl ChunkReader for SharedFile {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        if start.saturating_add(length as u64) > self.len {
+        if start.saturating_add(length as u64) > self.stamp.len {
             return Err(ParquetError::EOF("a page lies past the end of the file".into()));
         }
         // Reading into spare capacity saves zeroing the buffer first.

@@ -1,35 +1,67 @@
 //! Runs the parts of input files on as many workers as the budget allows.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
-use pagestore_rows::arrow::compute::{CastOptions, cast_with_options};
-use pagestore_rows::arrow::datatypes::{FieldRef, SchemaRef};
-use pagestore_rows::internal::{batch_of, for_each_cut};
+use pagestore_rows::arrow::array::RecordBatch;
+use pagestore_rows::arrow::datatypes::SchemaRef;
+use pagestore_rows::internal::{StandIn, any_field, batch_of, has_categories};
 use pagestore_rows::pagestore::Grant;
-use pagestore_rows::{Driver, Result, Sink, Source};
+use pagestore_rows::{Driver, Outlet, Result, Sink, Source};
 
-use super::{Needs, Parts, Request, TableFile};
+use super::member::{Assembler, Member};
+use super::{Needs, Part, Request, blame, failure};
+use crate::types::{conform, convert_in_pieces};
 
 pub(super) struct FileSource {
-    files: Vec<Box<dyn TableFile>>,
-    request: Arc<Request>,
+    members: Arc<[Member]>,
+    /// Its positions are the table's.
+    request: Request,
+    /// For each column with ordered dictionaries, the categories of all files.
+    categories: Vec<Option<StandIn>>,
+    share: Share,
     needs: Needs,
     outside_budget: usize,
     grant: Grant,
 }
 
+/// Which parts are read, where several processes read one table: each `count`-th, from `index` on.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    pub(super) index: usize,
+    pub(super) count: usize,
+}
+
+type Task = Result<(Part, Arc<Assembler>)>;
+
 impl FileSource {
-    pub(super) fn new(files: Vec<Box<dyn TableFile>>, request: Request, outside_budget: usize) -> Result<Self> {
+    pub(super) fn new(members: Arc<[Member]>, request: Request, share: Share, outside_budget: usize) -> Result<Self> {
         let mut needs = Needs::default();
-        for file in &files {
-            let Needs { shared, each_worker } = file.memory(&request)?;
+        for member in &*members {
+            let (own, _) = member.plan(&request).map_err(|error| blame(member.location.name(), error))?;
+            let Needs { shared, each_worker } = member.file.memory(&own)?;
             needs = Needs { shared: needs.shared.max(shared), each_worker: needs.each_worker.max(each_worker) };
         }
+        let categories = categories_of(&members, &request)?;
         let grant = request.room.pages().grant((needs.shared + needs.each_worker).saturating_sub(outside_budget))?;
-        Ok(Self { files, request: Arc::new(request), needs, outside_budget, grant })
+        Ok(Self { members, request, categories, share, needs, outside_budget, grant })
     }
+}
+
+/// Each file may declare only some of a column's categories.
+pub(super) fn categories_of(members: &[Member], request: &Request) -> Result<Vec<Option<StandIn>>> {
+    let mut all = Vec::new();
+    for (field, &position) in request.schema.fields().iter().zip(&request.positions) {
+        let categories = StandIn::of(field).filter(|_| any_field(field, &has_categories));
+        for (member, categories) in members.iter().filter_map(|member| Some((member, categories.as_ref()?))) {
+            let Some(place) = member.origins[position].place() else { continue };
+            if let Some(specimen) = member.file.specimen(place)?.filter(|_| !member.facts(position).has_only_nulls) {
+                let outcome = conform(&specimen, field).and_then(|specimen| categories.declare(&specimen));
+                outcome.map_err(|error| blame(member.location.name(), error))?;
+            }
+        }
+        all.push(categories);
+    }
+    Ok(all)
 }
 
 impl Source for FileSource {
@@ -38,12 +70,13 @@ impl Source for FileSource {
     }
 
     fn row_count_hint(&self) -> Option<u64> {
-        self.files.iter().map(|file| file.row_count_hint()).sum()
+        let rows: Option<u64> = self.members.iter().map(|member| member.file.row_count_hint()).sum();
+        rows.map(|rows| rows / self.share.count as u64)
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
-        let Self { files, request, needs, outside_budget, mut grant } = *self;
-        let (pages, schema) = (request.room.pages(), &request.schema);
+        let Self { members, request, categories, share, needs, outside_budget, mut grant } = *self;
+        let pages = request.room.pages();
         let bytes_for = |workers: usize| (needs.shared + workers * needs.each_worker).saturating_sub(outside_budget);
         // Most of the budget is left to the operator that holds the rows.
         let granted = grant.extend(bytes_for(driver.threads()).min(grant.bytes() + pages.spare() / 3));
@@ -53,51 +86,61 @@ impl Source for FileSource {
         grant.shrink(bytes_for(outlets.len()));
         grant.set_aside(grant.bytes())?;
 
-        let parts_of = |file: Box<dyn TableFile>| -> Parts {
-            file.into_parts(&request).unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
-        };
         // A stream that has failed must not be read on, or a later error could be reported instead.
         let mut is_sound = true;
-        let parts =
-            files.into_iter().flat_map(parts_of).take_while(|part| std::mem::replace(&mut is_sound, part.is_ok()));
-        driver.share(&mut outlets, parts.zip(0..), |outlet, (part, number)| {
-            outlet.part(number, |outlet| {
-                part?(&mut |batch| convert_in_pieces(&batch, schema, |piece| outlet.write(piece)))
-            })
+        let tasks = members.iter().flat_map(|member| tasks_of(member, &request));
+        let tasks = tasks.take_while(|task| std::mem::replace(&mut is_sound, task.is_ok())).enumerate();
+        let tasks = tasks.filter(|(at, task)| task.is_err() || at % share.count == share.index).map(|(_, task)| task);
+        let reader = Reader { schema: &request.schema, categories: &categories };
+        driver.share(&mut outlets, tasks.zip(0..), |outlet, (task, number)| {
+            let (part, assembler) = task?;
+            let outcome = outlet.part(number, |outlet| reader.read(part, &assembler, outlet));
+            // A file that has changed explains any other error, and voids a success.
+            assembler.location.check().map_err(|error| failure(assembler.location.name(), error)).and(outcome)
         })?;
         drop(grant);
         driver.finish(outlets)
     }
 }
 
-/// Views that become strings of their own are converted a few at a time.
-pub(crate) fn convert_in_pieces(
-    batch: &RecordBatch,
-    schema: &SchemaRef,
-    mut each: impl FnMut(RecordBatch) -> Result<()>,
-) -> Result<()> {
-    let copied =
-        batch.columns().iter().zip(schema.fields()).filter(|(array, field)| array.data_type() != field.data_type());
-    let views = copied.filter_map(|(array, _)| {
-        array
-            .as_string_view_opt()
-            .map(|strings| strings.views())
-            .or(array.as_binary_view_opt().map(|bytes| bytes.views()))
-    });
-    let bytes = |rows: Range<usize>| {
-        views.clone().flat_map(|views| &views[rows.clone()]).map(|&view| view as u32 as usize).sum()
-    };
-    for_each_cut(0..batch.num_rows(), &bytes, &mut |rows, _| {
-        each(convert(batch.slice(rows.start, rows.len()), schema)?)
-    })
+fn tasks_of(member: &Member, wanted: &Request) -> Box<dyn Iterator<Item = Task> + Send> {
+    let planned = member
+        .plan(wanted)
+        .and_then(|(request, assembler)| Ok((member.file.clone().parts(&Arc::new(request))?, Arc::new(assembler))));
+    match planned {
+        Ok((parts, assembler)) => Box::new(parts.map(move |part| Ok((part?, assembler.clone())))),
+        Err(error) => Box::new([Err(error)].into_iter()),
+    }
 }
 
-/// `batch` in the types of `schema`. A value that does not fit is an error.
-pub(crate) fn convert(batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let exact = CastOptions { safe: false, ..CastOptions::default() };
-    let column = |(array, field): (&ArrayRef, &FieldRef)| match array.data_type() == field.data_type() {
-        true => Ok(array.clone()),
-        false => Ok(cast_with_options(array, field.data_type(), &exact)?),
-    };
-    batch_of(schema, batch.columns().iter().zip(schema.fields()).map(column).collect::<Result<_>>()?, batch.num_rows())
+struct Reader<'a> {
+    schema: &'a SchemaRef,
+    categories: &'a [Option<StandIn>],
+}
+
+impl Reader<'_> {
+    fn read(&self, part: Part, assembler: &Assembler, outlet: &mut Outlet<'_>) -> Result<()> {
+        let mut first_row = part.first_row;
+        (part.decode)(&mut |batch| {
+            let columns = assembler.columns(&batch, first_row)?;
+            first_row += batch.num_rows() as u64;
+            // An error of the next operator is not the file's fault.
+            let mut is_passing_on = false;
+            let outcome = convert_in_pieces(&columns, batch.num_rows(), self.schema, |piece| {
+                outlet.write(self.with_all_categories(piece)?).inspect_err(|_| is_passing_on = true)
+            });
+            outcome.map_err(|error| if is_passing_on { error } else { blame(assembler.location.name(), error) })
+        })
+    }
+
+    fn with_all_categories(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        if self.categories.iter().all(Option::is_none) {
+            return Ok(batch);
+        }
+        let columns = batch.columns().iter().zip(self.categories).map(|(array, categories)| match categories {
+            Some(categories) => categories.recode(array),
+            None => Ok(array.clone()),
+        });
+        batch_of(self.schema, columns.collect::<Result<_>>()?, batch.num_rows())
+    }
 }

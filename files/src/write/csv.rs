@@ -1,15 +1,24 @@
 //! Rows as separated text. NULL is an empty cell, and an empty string is `""`.
+//!
+//! Quotes also keep a reader from taking a row for an empty line, a name for a value, or one column for several.
 
 use chrono::{Datelike, NaiveDate};
 use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{Array, AsArray, RecordBatch, StringViewArray};
-use pagestore_rows::arrow::datatypes::{DataType, Date32Type, Decimal64Type, Int32Type, Int64Type, Schema};
-use pagestore_rows::arrow::util::display::{ArrayFormatter, FormatOptions};
+use pagestore_rows::arrow::datatypes::{
+    DataType, Date32Type, Decimal64Type, Field, Int32Type, Int64Type, Schema, SchemaRef,
+};
+use pagestore_rows::arrow::util::display::ArrayFormatter;
+use pagestore_rows::internal::value_type;
 
+use super::formatter;
 use super::text::{Encoder, RowEncoder};
 use crate::labels::ROW;
+use crate::read::could_be_data;
+use crate::types::matching::names_of;
 
-const FORMAT: FormatOptions<'static> = FormatOptions::new().with_display_error(false).with_null("NULL");
+/// What a reader may take for the separator.
+const SEPARATORS: &[u8] = b",;\t|";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct CsvStyle {
@@ -20,8 +29,15 @@ pub(crate) struct CsvStyle {
 impl CsvStyle {
     pub(super) fn header(self, schema: &Schema) -> Vec<u8> {
         let mut header = Vec::new();
-        for field in schema.fields() {
-            self.push_cell(&mut header, field.name());
+        let names = names_of(schema.fields());
+        for (column, name) in names.iter().enumerate() {
+            let is_comment = column == 0 && (name.starts_with("# ") || name.starts_with('#') && names.len() == 1);
+            let could_be_cut = names.len() == 1 && name.bytes().any(|byte| SEPARATORS.contains(&byte));
+            if could_be_data(&names, column) || is_comment || could_be_cut || name.starts_with(' ') {
+                self.push_quoted(&mut header, name);
+            } else {
+                self.push_cell(&mut header, name);
+            }
             header.push(self.separator);
         }
         header.pop();
@@ -61,7 +77,47 @@ fn is_formula(cell: &str) -> bool {
     cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']) && !is_number()
 }
 
-pub(super) struct CsvEncoder(pub(super) CsvStyle);
+pub(super) struct CsvEncoder {
+    style: CsvStyle,
+    schema: SchemaRef,
+    /// The cell that is `""` in a row of NULLs. Outside a column of strings, every reader takes that for NULL.
+    marked_column: usize,
+}
+
+impl CsvEncoder {
+    pub(super) fn new(style: CsvStyle, schema: SchemaRef) -> Self {
+        let has_no_empty_value = |data_type: &DataType| data_type.is_primitive() || *data_type == DataType::Boolean;
+        let marked_column = schema.fields().iter().position(|field| has_no_empty_value(value_type(field.data_type())));
+        Self { style, schema, marked_column: marked_column.unwrap_or(0) }
+    }
+
+    /// Ends the row that is in `text` from `start` on.
+    #[inline(always)]
+    fn end_row(&self, text: &mut Vec<u8>, start: usize) {
+        if !text.get(start).is_some_and(u8::is_ascii_alphanumeric) || self.schema.fields().len() == 1 {
+            self.guard_row(text, start);
+        }
+        text.push(b'\n');
+    }
+
+    fn guard_row(&self, text: &mut Vec<u8>, start: usize) {
+        let (row, separator) = (&text[start..], self.style.separator);
+        let is_blank = row.iter().all(|&byte| byte == separator || byte.is_ascii_whitespace());
+        let could_be_cut = self.schema.fields().len() == 1
+            && row.first() != Some(&b'"')
+            && row.iter().any(|byte| SEPARATORS.contains(byte));
+        let quoted = match row.iter().position(|&byte| byte != separator) {
+            None => self.marked_column..self.marked_column,
+            Some(first) if is_blank => {
+                first..first + row[first..].iter().take_while(|&&byte| byte != separator).count()
+            }
+            _ if could_be_cut => 0..row.len(),
+            _ => return,
+        };
+        text.insert(start + quoted.end, b'"');
+        text.insert(start + quoted.start, b'"');
+    }
+}
 
 /// A column, in a form that is quick to write where it is common.
 enum Cells<'a> {
@@ -75,18 +131,20 @@ enum Cells<'a> {
 
 impl Encoder for CsvEncoder {
     fn rows_of<'a>(&'a self, batch: &'a RecordBatch) -> Result<RowEncoder<'a>> {
-        let style = self.0;
+        let style = self.style;
         if let ([field], Some(rows)) =
             (&batch.schema_ref().fields()[..], batch.columns().first().and_then(|rows| rows.as_string_view_opt()))
             && ROW.is_on(field)
         {
             return Ok(Box::new(|row, text| {
+                let start = text.len();
                 text.extend_from_slice(rows.value(row).as_bytes());
-                text.push(b'\n');
+                self.end_row(text, start);
                 Ok(())
             }));
         }
-        let columns = batch.columns().iter().map(|array| Ok((Cells::of(array, style)?, array.logical_nulls())));
+        let columns = batch.columns().iter().zip(self.schema.fields());
+        let columns = columns.map(|(array, field)| Ok((Cells::of(field, array, style)?, array.logical_nulls())));
         let (columns, mut scratch) = (columns.collect::<Result<Vec<_>>>()?, String::new());
         Ok(Box::new(move |row, text| {
             let start = text.len();
@@ -97,17 +155,16 @@ impl Encoder for CsvEncoder {
                 text.push(style.separator);
             }
             text.truncate(start.max(text.len().saturating_sub(1)));
-            // Readers skip an empty line.
-            text.extend_from_slice(if text.len() == start { b"\"\"\n" } else { b"\n" });
+            self.end_row(text, start);
             Ok(())
         }))
     }
 }
 
 impl<'a> Cells<'a> {
-    fn of(array: &'a dyn Array, style: CsvStyle) -> Result<Self> {
+    fn of(field: &'a Field, array: &'a dyn Array, style: CsvStyle) -> Result<Self> {
         let may_need_quotes = matches!(style.separator, b'0'..=b'9' | b'.' | b'-');
-        let formatter = ArrayFormatter::try_new(array, &FORMAT)?;
+        let formatter = formatter(field, array)?;
         Ok(match *array.data_type() {
             DataType::Utf8View => Self::Strings(array.as_string_view()),
             _ if may_need_quotes => Self::Others(formatter),

@@ -1,5 +1,6 @@
 //! Rows as JSON objects, one on each line.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow_json::writer::{EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
@@ -7,10 +8,13 @@ use pagestore_rows::arrow::array::{Array, AsArray, Float64Array, RecordBatch, St
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use pagestore_rows::arrow::error::ArrowError;
+use pagestore_rows::arrow::util::display::ArrayFormatter;
 use pagestore_rows::{Error, Result};
 
+use super::formatter;
 use super::text::{Encoder, RowEncoder};
 use crate::labels::JSON;
+use crate::types::extension;
 
 pub(super) struct JsonEncoder {
     schema: SchemaRef,
@@ -67,7 +71,14 @@ pub(crate) fn push_json_string(text: &mut Vec<u8>, string: &str) {
 #[derive(Debug)]
 struct Exceptions;
 
-struct Verbatim<'a>(&'a StringViewArray);
+/// Strings that are JSON themselves.
+struct Verbatim {
+    texts: StringViewArray,
+    are_checked: bool,
+}
+
+/// Values that are written as strings, with the text that CSV has.
+struct Shown<'a>(ArrayFormatter<'a>);
 
 /// JSON has no NaN or infinity. Arrow writes `null` for them, and this writes their names as strings.
 struct Floats<'a>(Float64Array, NullableEncoder<'a>);
@@ -81,7 +92,14 @@ impl EncoderFactory for Exceptions {
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         static USUAL: std::sync::LazyLock<EncoderOptions> = std::sync::LazyLock::new(EncoderOptions::default);
         let encoder: Box<dyn arrow_json::Encoder> = match array.data_type() {
-            DataType::Utf8View if JSON.is_on(field) => Box::new(Verbatim(array.as_string_view())),
+            strings if strings.is_string() && extension::is(field, extension::JSON) => {
+                let texts = cast(array, &DataType::Utf8View)?.as_string_view().clone();
+                Box::new(Verbatim { texts, are_checked: JSON.is_on(field) })
+            }
+            DataType::FixedSizeBinary(_) if extension::is(field, extension::UUID) => {
+                Box::new(Shown(formatter(field, array)?))
+            }
+            times if times.is_temporal() => Box::new(Shown(formatter(field, array)?)),
             floats if floats.is_floating() => Box::new(Floats(
                 cast(array, &DataType::Float64)?.as_primitive().clone(),
                 make_encoder(field, array, &USUAL)?,
@@ -92,9 +110,20 @@ impl EncoderFactory for Exceptions {
     }
 }
 
-impl arrow_json::Encoder for Verbatim<'_> {
+impl arrow_json::Encoder for Verbatim {
     fn encode(&mut self, row: usize, text: &mut Vec<u8>) {
-        text.extend_from_slice(self.0.value(row).as_bytes());
+        let value = self.texts.value(row);
+        if !self.are_checked && serde_json::from_str::<serde::de::IgnoredAny>(value).is_err() {
+            return push_json_string(text, value);
+        }
+        // In JSON a line end is only white space, but here it would end the row.
+        text.extend(value.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+    }
+}
+
+impl arrow_json::Encoder for Shown<'_> {
+    fn encode(&mut self, row: usize, text: &mut Vec<u8>) {
+        write!(text, "\"{}\"", self.0.value(row)).expect("every time has a text, and a vector takes any bytes");
     }
 }
 

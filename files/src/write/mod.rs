@@ -1,17 +1,17 @@
 //! Output files. Workers encode at the same time, and take turns only to append.
 
 mod csv;
+mod display;
+mod draft;
 mod ipc;
-mod ipc_dictionary;
-mod ipc_file;
 mod json;
 mod parquet;
+mod partitioned;
 mod target;
 mod text;
-mod tight_pages;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pagestore_rows::arrow::compute::SortOptions;
 use pagestore_rows::arrow::datatypes::SchemaRef;
@@ -19,12 +19,15 @@ use pagestore_rows::{Batches, BufferManager, Driver, Error, Result, Sink};
 
 use self::csv::CsvEncoder;
 pub(crate) use self::csv::CsvStyle;
+pub use self::display::formatter;
 use self::ipc::IpcSink;
 use self::json::JsonEncoder;
 pub(crate) use self::json::push_json_string;
 use self::parquet::ParquetSink;
-pub use self::target::Target;
+use self::partitioned::PartitionedOutput;
+pub use self::target::{Target, is_stream};
 use self::text::TextSink;
+use crate::types::metadata::for_file;
 use crate::{Compression, Format};
 
 /// A sink that writes one format.
@@ -44,11 +47,26 @@ pub struct Output {
     has_header: bool,
     escapes_formulas: bool,
     order: Vec<(String, SortOptions)>,
+    partition_columns: Vec<String>,
+}
+
+/// How each file of an output is written.
+struct Style {
+    format: Format,
+    compression: Compression,
+    csv: Option<CsvStyle>,
+    has_header: bool,
+    order: Vec<(String, SortOptions)>,
 }
 
 /// An output that has its memory. A file appears when [`write`](Self::write) succeeds, whole, and not otherwise.
 #[must_use]
-pub struct OpenOutput(Box<dyn TableSink>);
+pub struct OpenOutput(Opened);
+
+enum Opened {
+    File(Box<dyn TableSink>),
+    Folder(Box<PartitionedOutput>),
+}
 
 impl Output {
     /// A file, in the format that its extension stands for. Text is compressed if the name ends in `.gz` or `.zst`.
@@ -63,6 +81,7 @@ impl Output {
             has_header: true,
             escapes_formulas: false,
             order: Vec::new(),
+            partition_columns: Vec::new(),
         }
     }
 
@@ -96,9 +115,17 @@ impl Output {
         Self { escapes_formulas: true, ..self }
     }
 
-    /// Promises that the rows are in the order of these columns. Parquet records it.
+    /// Promises that the rows are in the order of these columns. Parquet records it, as far as it defines that order.
     pub fn sorted_by(self, keys: impl IntoIterator<Item = (impl Into<String>, SortOptions)>) -> Self {
         Self { order: keys.into_iter().map(|(column, options)| (column.into(), options)).collect(), ..self }
+    }
+
+    /// Writes a folder rather than a file, with one inside it for each value of these columns, as in
+    /// `year=2023/part-0.parquet`. [`Input`](crate::Input) reads it as one table. The folder must be new or empty.
+    ///
+    /// Its files are Parquet, unless its name or [`format`](Self::format) says otherwise.
+    pub fn partition_by(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { partition_columns: columns.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// The format that will be written.
@@ -106,7 +133,11 @@ impl Output {
     /// # Errors
     /// If none was chosen, and the name does not say.
     pub fn chosen_format(&self) -> Result<Format> {
-        self.format.ok_or_else(|| {
+        let usual = || match self.partition_columns[..] {
+            [] => is_stream(&self.path).then_some(Format::Csv),
+            _ => Some(Format::Parquet),
+        };
+        self.format.or_else(usual).ok_or_else(|| {
             let endings = ".parquet, .csv, .tsv, .jsonl or .arrow";
             Error::Invalid(format!(
                 "the name {} does not say which format to write: end it in {endings}",
@@ -115,8 +146,13 @@ impl Output {
         })
     }
 
-    pub(crate) fn csv_style(&self) -> Option<CsvStyle> {
-        let usual = match self.format? {
+    /// The style of its rows, if they are separated text and can be put together before they are written.
+    pub(crate) fn row_style(&self) -> Option<CsvStyle> {
+        self.csv_style().filter(|_| self.partition_columns.is_empty())
+    }
+
+    fn csv_style(&self) -> Option<CsvStyle> {
+        let usual = match self.chosen_format().ok()? {
             Format::Csv => b',',
             Format::Tsv => b'\t',
             _ => return None,
@@ -142,23 +178,36 @@ impl Output {
             Some(named) if self.compression != Some(named) => return refuse("its name stands for another compression"),
             _ => {}
         }
-        let target = match self.stream {
-            Some(stream) => Target::stream(self.path, stream),
-            None => Target::file(self.path)?,
-        };
-        let compression =
-            self.compression.unwrap_or(if format == Format::Parquet { Compression::Snappy } else { Compression::None });
-        Ok(OpenOutput(match (format, style) {
+        let usual = if format == Format::Parquet { Compression::Snappy } else { Compression::None };
+        let compression = self.compression.unwrap_or(usual);
+        let style = Style { format, compression, csv: style, has_header: self.has_header, order: self.order };
+        Ok(OpenOutput(match (self.stream, &self.partition_columns[..]) {
+            (Some(stream), []) => Opened::File(style.open(pages, Target::stream(self.path, stream), &schema)?),
+            (Some(_), _) => return refuse("a partitioned output needs a folder: name one with -o"),
+            (None, []) => Opened::File(style.open(pages, Target::file(self.path)?, &schema)?),
+            (None, columns) => {
+                Opened::Folder(Box::new(PartitionedOutput::new(pages, self.path, style, schema, columns)?))
+            }
+        }))
+    }
+}
+
+impl Style {
+    fn open(&self, pages: &BufferManager, target: Target, schema: &SchemaRef) -> Result<Box<dyn TableSink>> {
+        let compression = self.compression;
+        Ok(match (self.format, self.csv) {
             (_, Some(style)) => {
-                let header = if self.has_header { style.header(&schema) } else { Vec::new() };
-                Box::new(TextSink::new(pages, target, header, CsvEncoder(style), compression)?)
+                let header = if self.has_header { style.header(schema) } else { Vec::new() };
+                Box::new(TextSink::new(pages, target, header, CsvEncoder::new(style, schema.clone()), compression)?)
             }
             (Format::JsonLines, _) => {
-                Box::new(TextSink::new(pages, target, Vec::new(), JsonEncoder::new(schema)?, compression)?)
+                Box::new(TextSink::new(pages, target, Vec::new(), JsonEncoder::new(schema.clone())?, compression)?)
             }
-            (Format::Parquet, _) => Box::new(ParquetSink::new(pages, target, schema, compression, &self.order)?),
-            _ => Box::new(IpcSink::new(pages, target, schema, format, compression)?),
-        }))
+            (Format::Parquet, _) => {
+                Box::new(ParquetSink::new(pages, target, for_file(schema), compression, &self.order)?)
+            }
+            (format, _) => Box::new(IpcSink::new(pages, target, for_file(schema), format, compression)?),
+        })
     }
 }
 
@@ -167,8 +216,19 @@ impl OpenOutput {
     ///
     /// # Errors
     /// Those of the job, or if writing fails. An older file of the same name is then left as it was.
-    pub fn write(mut self, driver: &Driver, batches: Batches) -> Result<()> {
-        batches.drain(driver, &mut *self.0)?;
-        self.0.close()?.commit()
+    pub fn write(self, driver: &Driver, batches: Batches) -> Result<()> {
+        match self.0 {
+            Opened::File(mut sink) => {
+                batches.drain(driver, &mut *sink)?;
+                sink.close()?.commit()
+            }
+            Opened::Folder(folder) => folder.write(driver, batches),
+        }
+    }
+
+    /// The hidden folder that a partitioned output is in until it is complete. A program that ends on a signal should
+    /// remove it.
+    pub fn unfinished_folder(&self) -> Option<&Path> {
+        if let Opened::Folder(folder) = &self.0 { Some(folder.draft.path()) } else { None }
     }
 }

@@ -2,11 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use pagestore_rows::{Error, Result};
-use tempfile::NamedTempFile;
+
+use super::draft::{Draft, folder_of};
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
 
 /// A file that appears whole or not at all, or a stream.
 pub struct Target {
@@ -16,10 +20,7 @@ pub struct Target {
 
 enum Place {
     Stream(HeldBack),
-    #[cfg(target_os = "linux")]
-    Unnamed(File),
-    /// Where the file system has no unnamed files: a hidden one, which goes when it is dropped.
-    Hidden(NamedTempFile),
+    File(Draft),
 }
 
 /// A stream whose first bytes wait until more follow, so that a job that fails early prints nothing.
@@ -28,22 +29,57 @@ struct HeldBack {
     start: Option<Vec<u8>>,
 }
 
+/// What a path leads to.
+enum Destination {
+    /// One that the process has open, as `/dev/stdout` is.
+    Descriptor(PathBuf),
+    /// A pipe or a device, which cannot be replaced. A folder counts as one, and fails when it is opened.
+    Special,
+    /// A file by this name, which may not exist yet.
+    File(PathBuf),
+}
+
+/// Whether what is written to `path` goes out at once, and cannot be taken back.
+pub fn is_stream(path: &Path) -> bool {
+    matches!(Destination::of(path), Ok(Destination::Descriptor(_) | Destination::Special))
+}
+
+impl Destination {
+    /// A link stays a link, even if it leads nowhere yet: the file at its end is written.
+    fn of(path: &Path) -> io::Result<Self> {
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            let folder = fs::canonicalize(folder_of(&path))?;
+            if folder == Path::new("/dev/fd") || folder.starts_with("/proc") && folder.ends_with("fd") {
+                return Ok(Self::Descriptor(path));
+            }
+            match fs::symlink_metadata(&path) {
+                Ok(link) if link.is_symlink() => path = folder.join(fs::read_link(&path)?),
+                Ok(other) if !other.is_file() => return Ok(Self::Special),
+                _ => return Ok(Self::File(path)),
+            }
+        }
+        Err(rustix::io::Errno::LOOP.into())
+    }
+}
+
 impl Target {
     /// A stream, which errors call by `name`.
     pub fn stream(name: PathBuf, stream: Box<dyn Write + Send>) -> Self {
-        Self { path: name, place: Place::Stream(HeldBack::new(stream)) }
+        Self { path: name, place: Place::Stream(HeldBack { stream, start: Some(Vec::new()) }) }
     }
 
     /// A file that will be called `path`.
     pub fn file(path: PathBuf) -> Result<Self> {
-        let place = match fs::metadata(&path) {
-            // A pipe or a device cannot be replaced. A folder fails here, with the reason.
-            Ok(existing) if !existing.is_file() => {
-                File::options().write(true).open(&path).map(|file| Place::Stream(HeldBack::new(Box::new(file))))
+        let stream = |file: File| Self::stream(path.clone(), Box::new(file));
+        let target = Destination::of(&path).and_then(|destination| match destination {
+            Destination::Descriptor(descriptor) => open_descriptor(&descriptor).map(stream),
+            Destination::Special => File::options().write(true).open(&path).map(stream),
+            Destination::File(file) => {
+                Draft::new(file).map(|draft| Self { path: path.clone(), place: Place::File(draft) })
             }
-            _ => Place::beside(&resolved(&path)),
-        };
-        Ok(Self { place: place.map_err(|error| failure(&path, error))?, path })
+        });
+        target.map_err(|error| failure(&path, error))
     }
 
     /// Its name.
@@ -58,32 +94,28 @@ impl Target {
     }
 
     /// Gives the file its name, in one step.
-    pub fn commit(mut self) -> Result<()> {
-        let outcome = self.flush().and_then(|()| {
-            let destination = resolved(&self.path);
-            let hidden = match self.place {
-                Place::Stream(mut stream) => return stream.release().and_then(|()| stream.flush()),
-                #[cfg(target_os = "linux")]
-                Place::Unnamed(file) => {
-                    hidden_names().make_in(folder_of(&destination), |name| link(&file, name))?.into_temp_path()
-                }
-                Place::Hidden(file) => file.into_temp_path(),
-            };
-            if let Ok(replaced) = fs::metadata(&destination) {
-                fs::set_permissions(&hidden, replaced.permissions())?;
-            }
-            Ok(hidden.persist(destination)?)
-        });
+    pub fn commit(self) -> Result<()> {
+        let outcome = match self.place {
+            Place::Stream(mut stream) => stream.release().and_then(|()| stream.flush()),
+            Place::File(draft) => draft.commit(),
+        };
         outcome.map_err(|error| failure(&self.path, error))
     }
 
     fn writer(&mut self) -> &mut dyn Write {
         match &mut self.place {
             Place::Stream(stream) => stream,
-            #[cfg(target_os = "linux")]
-            Place::Unnamed(file) => file,
-            Place::Hidden(file) => file.as_file_mut(),
+            Place::File(draft) => &mut draft.file,
         }
+    }
+}
+
+/// Output goes on from where the descriptor stands. Opening it anew would start at the file's first byte.
+fn open_descriptor(path: &Path) -> io::Result<File> {
+    match path.file_name().and_then(|number| number.to_str()) {
+        Some("1") => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+        Some("2") => io::stderr().as_fd().try_clone_to_owned().map(File::from),
+        _ => File::options().append(true).open(path),
     }
 }
 
@@ -99,10 +131,6 @@ impl Write for Target {
 
 impl HeldBack {
     const MOST_BYTES: usize = 128 << 10;
-
-    fn new(stream: Box<dyn Write + Send>) -> Self {
-        Self { stream, start: Some(Vec::new()) }
-    }
 
     fn release(&mut self) -> io::Result<()> {
         self.stream.write_all(&self.start.take().unwrap_or_default())
@@ -120,44 +148,6 @@ impl Write for HeldBack {
     fn flush(&mut self) -> io::Result<()> {
         self.stream.flush()
     }
-}
-
-impl Place {
-    fn beside(path: &Path) -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
-        if Path::new("/proc/self/fd").exists() {
-            use rustix::fs::{Mode, OFlags};
-            let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
-            if let Ok(file) = rustix::fs::open(folder_of(path), flags, Mode::from_raw_mode(0o666)) {
-                return Ok(Self::Unnamed(file.into()));
-            }
-        }
-        fs::metadata(folder_of(path))?;
-        hidden_names().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder_of(path)).map(Self::Hidden)
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn link(file: &File, name: &Path) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-
-    use rustix::fs::{AtFlags, CWD};
-    Ok(rustix::fs::linkat(CWD, format!("/proc/self/fd/{}", file.as_raw_fd()), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
-}
-
-fn hidden_names() -> tempfile::Builder<'static, 'static> {
-    let mut names = tempfile::Builder::new();
-    names.prefix(".pagestore-");
-    names
-}
-
-/// A link stays a link: the file that it leads to is replaced.
-fn resolved(path: &Path) -> PathBuf {
-    fs::canonicalize(path).unwrap_or_else(|_| path.into())
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 pub(super) fn failure(path: &Path, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {

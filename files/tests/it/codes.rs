@@ -59,7 +59,7 @@ fn strings_that_no_dictionary_lists_stay_strings() {
 }
 
 #[test]
-fn columns_of_one_name_stay_strings() {
+fn columns_of_one_name_each_have_their_own_codes() {
     let columns = [("x", "a"), ("y", "b"), ("x", "c")].map(|(name, value)| (name, strings([Some(value)])));
-    assert_eq!(are_coded(&[table(columns)], short_groups()), [false, true, false]);
+    assert_eq!(are_coded(&[table(columns)], short_groups()), [true; 3]);
 }

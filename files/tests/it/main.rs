@@ -1,5 +1,6 @@
 //! Readers and writers, through their public interface.
 
+mod changes;
 mod codes;
 mod text;
 
@@ -95,4 +96,19 @@ fn csv_and_json_spell_every_number() {
         text("x.jsonl")
             .starts_with("{\"c\":-0.05,\"f\":\"NaN\",\"d\":\"0001-01-01\"}\n{\"c\":0.00,\"f\":\"-Infinity\"")
     );
+}
+
+#[test]
+fn big_endian_arrow_is_refused() {
+    let mut builder = flatbuffers::FlatBufferBuilder::new();
+    let arguments = arrow_ipc::SchemaArgs { endianness: arrow_ipc::Endianness::Big, ..Default::default() };
+    let header = Some(arrow_ipc::Schema::create(&mut builder, &arguments).as_union_value());
+    let arguments =
+        arrow_ipc::MessageArgs { header_type: arrow_ipc::MessageHeader::Schema, header, ..Default::default() };
+    let message = arrow_ipc::Message::create(&mut builder, &arguments);
+    builder.finish(message, None);
+    let message = builder.finished_data();
+    let stream = [&[0xFF; 4], &(message.len() as u32).to_le_bytes(), message].concat();
+    let opened = Input::file(pagestore_files::Location::stream("big", std::io::Cursor::new(stream))).open();
+    assert!(opened.err().unwrap().to_string().contains("big-endian"));
 }

@@ -135,7 +135,7 @@ fn schema(names: &[&str], data_type: DataType) -> Schema {
 
 #[test]
 fn other_mixes_are_refused_by_name() {
-    for other in [DataType::Utf8, DataType::Float64, DataType::Date32] {
+    for other in [DataType::Utf8, DataType::Boolean, DataType::Date32] {
         let error = Join::on([JoinKey::new("a", "b")])
             .output_schema(&schema(&["a"], DataType::Int32), &schema(&["b"], other))
             .unwrap_err();

@@ -3,11 +3,11 @@
 //! Only this step is serial. It follows quotes and line ends, and looks at nothing else.
 
 use std::io::Read;
-use std::path::PathBuf;
 
 use pagestore_rows::Result;
 
 use super::csv::{NEVER_CLOSED, RowEnds};
+use super::ending::{self, ENDING_BYTES};
 use super::file::TextFile;
 use super::passage::Passage;
 use crate::read::failure;
@@ -36,40 +36,61 @@ impl Chunk {
 }
 
 pub(super) struct Chunks {
-    pub(super) path: PathBuf,
-    pub(super) text: Bytes,
-    pub(super) room: Room,
-    pub(super) row_ends: RowEnds,
-    pub(super) line_end: u8,
-    pub(super) next_line: u64,
+    file: TextFile,
+    text: Bytes,
+    room: Room,
+    first_line: u64,
+    next_line: u64,
     /// The start of the next chunk.
-    pub(super) rest: Vec<u8>,
+    rest: Vec<u8>,
+    has_ended: bool,
 }
 
 impl Chunks {
+    /// `text` has the rows of `file`, from `first_line` on.
+    pub(super) fn new(file: TextFile, text: Bytes, first_line: u64, room: &Room) -> Self {
+        Self { file, text, room: room.clone(), first_line, next_line: first_line, rest: Vec::new(), has_ended: false }
+    }
+
     pub(super) fn next_chunk(&mut self) -> Result<Option<Chunk>> {
+        if self.has_ended {
+            return Ok(None);
+        }
         let (mut bytes, mut claim) = (std::mem::take(&mut self.rest), self.room.claim());
-        let (mut row_ends, mut seen) = (self.row_ends, 0);
+        let (mut row_ends, mut seen) = (self.file.row_ends(), 0);
         let end = loop {
             // A long row is held as text and as a column.
             let fits = bytes.len() < USUAL_ROW_BYTES || claim.grow_to(2 * bytes.len())?;
             if !fits || bytes.len() > MOST_ROW_BYTES {
-                return Err(self.refuse_long_row(bytes, row_ends, &claim)?);
+                return Err(self.refuse_long_row(bytes.split_off(seen.max(1) - 1), seen, row_ends, &claim)?);
             }
-            if self.read_more(&mut bytes)? < CHUNK_BYTES {
-                break bytes.len();
+            self.has_ended = self.read_more(&mut bytes)? < CHUNK_BYTES;
+            if self.has_ended {
+                break self.end_of_rows(&bytes)?;
             }
-            if let Some(end) = row_ends.last(&bytes, seen) {
+            // What is left over may be the end of the file, which must be seen in one piece.
+            let limit = bytes.len() - ENDING_BYTES;
+            if let Some(end) = row_ends.last(&bytes[..limit], seen) {
                 break end;
             }
-            seen = bytes.len();
+            seen = limit;
         };
-        self.rest.reserve(bytes.len() - end + CHUNK_BYTES);
-        self.rest.extend_from_slice(&bytes[end..]);
+        if !self.has_ended {
+            self.rest.reserve(bytes.len() - end + CHUNK_BYTES);
+            self.rest.extend_from_slice(&bytes[end..]);
+        }
         bytes.truncate(end);
         let first_line = self.next_line;
-        self.next_line += memchr::memchr_iter(self.line_end, &bytes).count() as u64;
+        self.next_line += memchr::memchr_iter(self.file.line_end, &bytes).count() as u64;
         Ok((end > 0).then_some(Chunk { bytes, first_line, _claim: claim }))
+    }
+
+    fn end_of_rows(&self, last: &[u8]) -> Result<usize> {
+        let Some(dialect) = self.file.dialect else { return Ok(last.len()) };
+        let options = &self.file.options;
+        ending::refuse_totals(last, dialect.separator, options)
+            .and_then(|()| ending::end_of_rows(last, self.next_line == self.first_line, options))
+            .map_err(|fault| Passage { file: &self.file, bytes: last, first_line: self.next_line }.error(&[], fault))
     }
 
     fn read_more(&mut self, bytes: &mut Vec<u8>) -> Result<usize> {
@@ -81,35 +102,38 @@ impl Chunks {
                 Ok(0) => break,
                 Ok(count) => filled += count,
                 Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(failure(&self.path, format!("after line {}: {error}", self.next_line - 1))),
+                Err(error) => {
+                    return Err(failure(&self.file.path, format!("after line {}: {error}", self.next_line - 1)));
+                }
             }
         }
         bytes.truncate(filled);
         Ok(filled - held)
     }
 
-    /// Follows a row that cannot be held to its end, to say what is wrong with it.
+    /// Follows a row that cannot be held to its end, to say what is wrong with it. `row_ends` has seen the first
+    /// `length` bytes of the row, and the first of `bytes`.
     #[cold]
     fn refuse_long_row(
         &mut self,
         mut bytes: Vec<u8>,
+        mut length: usize,
         mut row_ends: RowEnds,
         claim: &Claim,
     ) -> Result<pagestore_rows::Error> {
-        let mut length = bytes.len();
         let problem = loop {
-            bytes.drain(..bytes.len() - 1);
-            let count = self.read_more(&mut bytes)?;
             let end = row_ends.last(&bytes, 1);
-            length += end.unwrap_or(count);
+            length += end.unwrap_or(bytes.len() - 1);
+            bytes.drain(..bytes.len() - 1);
+            let has_ended = end.is_none() && self.read_more(&mut bytes)? == 0;
             if length > MOST_ROW_BYTES {
                 break "the row is longer than 512 MiB, which is the limit: is a closing quote missing?".into();
-            } else if end.is_none() && count == 0 && row_ends.is_in_quotes {
+            } else if has_ended && row_ends.is_in_quotes {
                 break NEVER_CLOSED.into();
-            } else if end.is_some() || count == 0 {
+            } else if end.is_some() || has_ended {
                 break format!("the row {}", claim.refusal(length));
             }
         };
-        Ok(failure(&self.path, format!("line {}: {problem}", self.next_line)))
+        Ok(failure(&self.file.path, format!("line {}: {problem}", self.next_line)))
     }
 }

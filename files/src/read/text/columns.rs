@@ -13,7 +13,8 @@ use super::meaning::Parser;
 use super::options::DecimalMark;
 use super::survey::{IN_JSON_QUOTES, excerpt};
 use super::values::traits::*;
-use super::values::{Moment, NANOSECONDS_A_DAY, Number, short_number, time_of_day, truth};
+use super::values::{Moment, NANOSECONDS_A_DAY, Number, is_missing, short_number, time_of_day, truth};
+use crate::types::{INFINITE_DAYS, INFINITE_TICKS, type_name};
 use crate::write::{CsvStyle, push_json_string};
 
 /// What to make of a column's cells.
@@ -23,15 +24,25 @@ pub(crate) enum Form {
     Text,
     /// The same, if they are JSON strings.
     JsonStrings,
-    /// Their JSON text. Cells of separated text become strings, unless the column has a type and JSON spells them alike.
-    Json {
-        has_a_type: bool,
-    },
+    /// The same, if they are so many digits. Their characters are then in the order of their values.
+    Digits(usize),
+    /// Their JSON text.
+    Json(JsonCells),
     Values(Parser),
     /// NULLs, because nothing says how to read anything else.
     Nothing,
     /// Several columns, as the row of separated text that they will be written as.
     Row(Vec<usize>, CsvStyle),
+}
+
+/// What the cells of separated text become in JSON.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum JsonCells {
+    Strings,
+    /// Strings, or `null` where a value is missing.
+    Moments,
+    /// The same, but those that JSON spells alike stay as they are.
+    Literals,
 }
 
 /// A batch of cells, and what is known of their file.
@@ -40,13 +51,13 @@ pub(super) struct Batch<'a> {
     /// How the file is separated, unless it is JSON.
     pub(super) dialect: Option<Dialect>,
     /// For each column of the table, its place in a row.
-    pub(super) places: &'a [usize],
+    pub(super) places: &'a [Option<usize>],
 }
 
 impl Batch<'_> {
     /// The table's column `position`. It has the type `wanted` where that is cheap.
     pub(super) fn column(&self, position: usize, form: &Form, wanted: &DataType) -> Result<ArrayRef, Fault> {
-        let (cells, place) = (self.cells, self.places[position]);
+        let (cells, place) = (self.cells, self.places[position].expect("only what a file has is asked of it"));
         let refuse_any = |is_wrong: &dyn Fn(Cell) -> bool, problem: &str| match cells.column(place).position(is_wrong) {
             Some(row) => Err(self.fault(row, place, problem, true)),
             None => Ok(()),
@@ -57,7 +68,14 @@ impl Batch<'_> {
                 let is_wrong = |cell: Cell| self.dialect.is_none() && !cell.is_null() && !cell.is_quoted();
                 refuse_any(&is_wrong, "is no string, as the first values are").map(|()| self.strings(place))
             }
-            Form::Json { has_a_type } => Ok(self.json(place, *has_a_type)),
+            Form::Digits(count) => {
+                let is_wrong = |cell: Cell| {
+                    let text = cells.text_of(cell);
+                    !(text.len() == *count && text.bytes().all(|byte| byte.is_ascii_digit()) || text.is_empty())
+                };
+                refuse_any(&is_wrong, "has other digits than the first values").map(|()| self.strings(place))
+            }
+            Form::Json(kind) => Ok(self.json(place, *kind)),
             Form::Values(parser) => self.values(place, parser, wanted),
             Form::Nothing => {
                 refuse_any(&|cell| !cell.is_null(), "is the column's first value")?;
@@ -80,15 +98,17 @@ impl Batch<'_> {
         Arc::new(builder.finish())
     }
 
-    fn json(&self, place: usize, has_a_type: bool) -> ArrayRef {
+    fn json(&self, place: usize, kind: JsonCells) -> ArrayRef {
         let cells = self.cells;
         let (mut builder, mut string) =
             (self.builder(cells.column(place).map(|cell| cell.len() + 2).sum()), Vec::new());
         for cell in cells.column(place) {
             let text = cells.text_of(cell);
-            if cell.is_null() || has_a_type && self.dialect.is_some() && text.is_empty() {
+            if cell.is_null()
+                || kind != JsonCells::Strings && self.dialect.is_some() && (text.is_empty() || is_missing(text))
+            {
                 builder.append_null();
-            } else if self.dialect.map_or(!cell.is_quoted(), |_| has_a_type && is_json_literal(text)) {
+            } else if self.dialect.map_or(!cell.is_quoted(), |_| kind == JsonCells::Literals && is_json_literal(text)) {
                 builder.append_value(text);
             } else {
                 push_json_string(&mut string, text);
@@ -103,7 +123,7 @@ impl Batch<'_> {
         let (cells, places) = (self.cells, Vec::from_iter(positions.iter().map(|&position| self.places[position])));
         let can_copy =
             self.dialect.is_some_and(|dialect| dialect.has_quotes && style.keeps_bare_cells_of(dialect.separator));
-        let is_whole = places.iter().copied().eq(0..cells.width);
+        let is_whole = places.iter().copied().eq((0..cells.width).map(Some));
         let bytes = cells.rows.iter().map(|row| (row.end - row.start) as usize).sum();
         let (mut builder, mut line) = (self.builder(bytes), Vec::new());
         for (at, row) in cells.rows.iter().enumerate() {
@@ -111,7 +131,8 @@ impl Batch<'_> {
                 builder.append_value(&cells.text[row.start as usize..row.end as usize]);
                 continue;
             }
-            let mut wanted = places.iter().map(|&place| cells.row(at)[place]).peekable();
+            let mut wanted =
+                places.iter().map(|place| place.map_or(Cell::NULL, |place| cells.row(at)[place])).peekable();
             while let Some(cell) = wanted.next() {
                 match cell.bare_span().filter(|_| can_copy) {
                     // Neighbours without quotes are copied together with the separators between them.
@@ -140,7 +161,9 @@ impl Batch<'_> {
         let data_type = &parser.data_type;
         let ticks = |nanoseconds: i128, unit: &TimeUnit| {
             let tick = [1_000_000_000, 1_000_000, 1_000, 1][*unit as usize];
-            i64::try_from(nanoseconds / tick).ok().filter(|_| nanoseconds % tick == 0)
+            i64::try_from(nanoseconds.div_euclid(tick))
+                .ok()
+                .filter(|_| nanoseconds % tick == 0 || parser.drops_nanoseconds)
         };
         let retyped = |ticks: PrimitiveArray<Int64Type>| {
             pagestore_rows::arrow::compute::cast(&ticks, data_type).expect("times are stored as integers")
@@ -156,6 +179,9 @@ impl Batch<'_> {
             })?),
             DataType::Timestamp(ref unit, _) => retyped(self.parse(place, parser, |text| {
                 let Moment { days, nanoseconds, traits } = Moment::parse(text, parser.order)?;
+                if days.abs() == INFINITE_DAYS {
+                    return Some((i64::from(days.signum()) * INFINITE_TICKS, traits));
+                }
                 Some((ticks(i128::from(days) * i128::from(NANOSECONDS_A_DAY) + i128::from(nanoseconds), unit)?, traits))
             })?),
             DataType::Time64(ref unit) => retyped(self.parse(place, parser, |text| {
@@ -202,7 +228,9 @@ impl Batch<'_> {
             };
             match parse(text) {
                 Some((parsed, traits)) if (traits | quotes(traits)) & parser.forbidden == 0 => *value = parsed,
-                _ if cell.is_null() || text.trim_ascii().is_empty() && parser.forbidden & RESPELLED == 0 => {
+                _ if cell.is_null()
+                    || (text.trim_ascii().is_empty() || is_missing(text)) && parser.forbidden & RESPELLED == 0 =>
+                {
                     nulls.append_n_non_nulls(row - nulls.len());
                     nulls.append_null();
                 }
@@ -215,7 +243,7 @@ impl Batch<'_> {
 
     #[cold]
     fn misfit(&self, row: usize, place: usize, Parser { data_type, is_declared, .. }: &Parser) -> Fault {
-        let name = crate::type_names::type_name(data_type);
+        let name = type_name(data_type);
         let problem = match is_declared {
             true => format!("is not of type {name}: mend it, or use --null, --decimal, --dates or other --types"),
             false => format!("is unlike the values of type {name} in the first rows"),

@@ -4,6 +4,8 @@
 
 use super::cells::{Cell, Cells, Fault, Row};
 use super::marks::Marks;
+use super::options::TextOptions;
+use super::rewrite::RECORD_SEPARATOR;
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
@@ -14,6 +16,20 @@ pub(super) struct Dialect {
     /// Every cell is in quotes, so `""` is the only way to say NULL.
     pub(super) quotes_all: bool,
     pub(super) keeps_empty_rows: bool,
+    pub(super) has_short_rows: bool,
+}
+
+impl Dialect {
+    pub(super) fn new(separator: u8, options: &TextOptions) -> Self {
+        Self {
+            separator,
+            has_quotes: !options.has_no_quotes,
+            is_padded: false,
+            quotes_all: false,
+            keeps_empty_rows: options.keeps_empty_rows,
+            has_short_rows: options.has_short_rows,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -134,8 +150,8 @@ impl<'a> Splitter<'a> {
         };
         let end = self.next_mark();
         if is_quote(end) || !is_spaces(close + 1, end) {
-            let problem = "a quoted cell goes on after its closing quote: double the quotes inside it, \
-                           or use --no-quotes if they mean nothing";
+            let problem = "a quoted cell goes on after its closing quote: double the quotes inside it, or use \
+                           --backslash-escapes if they follow a backslash, or --no-quotes if they mean nothing";
             return Err(Fault::new(quote, Some(column), problem));
         }
         let pieces = cells.text[quote + 1..close].split_inclusive('"').step_by(2);
@@ -146,24 +162,31 @@ impl<'a> Splitter<'a> {
     fn mend(&self, row: &mut Row, first: usize, cells: &mut Cells<'a>) -> Result<bool, Fault> {
         let (count, width) = (cells.cells.len() - first, cells.width);
         let is_blank = |&cell: &Cell| cells.text_of(cell).trim_ascii().is_empty();
-        // A lone `""` is how writers keep a row of one empty cell from being an empty line.
-        let is_empty = cells.cells[first..].iter().all(is_blank) && !(width == 1 && cells.cells[first].is_quoted());
+        // Writers put quotes into a row to keep it from being an empty line.
+        let quoted = cells.cells[first..].iter().filter(|cell| cell.is_quoted()).count();
+        let is_empty = quoted == 0 && cells.cells[first..].iter().all(is_blank);
         if is_empty && !self.dialect.keeps_empty_rows {
             cells.cells.truncate(first);
             return Ok(false);
         }
-        if !is_empty && (count < width || !cells.cells[first + width..].iter().all(is_blank)) {
-            let (column, problem) = match count < width {
-                true => (count, format!("the row ends after {count} of {width} cells: mend or remove it")),
-                false => (
-                    width,
-                    format!(
-                        "the row has more cells than the table's {width}: put quotes around cells that hold a separator"
-                    ),
-                ),
-            };
-            let problem = problem + ", or use --separator or --skip if the table was not recognized";
-            return Err(Fault::new(row.start as usize, Some(column), problem));
+        let remedy = "or use --separator or --skip if the table was not recognized";
+        if !is_empty && count < width && !self.dialect.has_short_rows {
+            let problem = format!(
+                "the row ends after {count} of {width} cells: use --short-rows if the others are empty, \
+                 --skip-last if it is a note below the table, {remedy}"
+            );
+            return Err(Fault::new(row.start as usize, Some(count), problem));
+        }
+        if count > width && !cells.cells[first + width..].iter().all(is_blank) {
+            let problem = format!(
+                "the row has more cells than the table's {width}: put quotes around cells that hold a separator, \
+                 use --row-names if the header has no name for the first column, {remedy}"
+            );
+            return Err(Fault::new(row.start as usize, Some(width), problem));
+        }
+        // This is how we write a row of NULLs.
+        if width > 1 && cells.cells[first].len() == 0 && cells.cells[first + 1..].iter().all(|cell| cell.is_null()) {
+            cells.cells[first] = Cell::NULL;
         }
         row.is_simple &= count == width;
         cells.cells.resize(first + width, Cell::NULL);
@@ -171,7 +194,7 @@ impl<'a> Splitter<'a> {
     }
 }
 
-pub(super) const NEVER_CLOSED: &str = "a quote is never closed: close it, or use --no-quotes if it means nothing";
+pub(super) const NEVER_CLOSED: &str = "a quote is never closed: close it, or use --backslash-escapes if \\\" is a quote, or --no-quotes if it means nothing";
 
 /// Finds where rows end without cutting them into cells. It reads quotes as [`Splitter`] does.
 #[derive(Clone, Copy, Default)]
@@ -181,12 +204,17 @@ pub(super) struct RowEnds {
     pub(super) is_in_quotes: bool,
     /// The last quote closed a cell, unless another follows at once.
     has_just_closed: bool,
+    /// Rows are the items of a JSON array, which may span lines.
+    is_array: bool,
 }
 
 impl RowEnds {
-    pub(super) fn new(dialect: Option<Dialect>) -> Self {
-        let separator = dialect.filter(|dialect| dialect.has_quotes).map(|dialect| dialect.separator);
-        Self { separator, ..Self::default() }
+    pub(super) fn separated(dialect: Dialect) -> Self {
+        Self { separator: dialect.has_quotes.then_some(dialect.separator), ..Self::default() }
+    }
+
+    pub(super) fn of_json(is_array: bool) -> Self {
+        Self { is_array, ..Self::default() }
     }
 
     /// Where the last row ends that ends at `from` or later. The bytes before were seen by earlier calls.
@@ -194,6 +222,9 @@ impl RowEnds {
         // A line feed may yet follow a final carriage return.
         let bytes = bytes.strip_suffix(b"\r").unwrap_or(bytes);
         let (from, mut last) = (from.min(bytes.len()), None);
+        if self.is_array {
+            return memchr::memrchr(RECORD_SEPARATOR, &bytes[from..]).map(|at| from + at + 1);
+        }
         let Some(separator) =
             self.separator.filter(|_| self.is_in_quotes || memchr::memchr(b'"', &bytes[from..]).is_some())
         else {

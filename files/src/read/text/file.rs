@@ -5,21 +5,24 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::Encoding;
 use pagestore_rows::{Error, Result};
 
+use super::cells::Fault;
 use super::chunks::{CHUNK_BYTES, Chunk, Chunks};
 use super::columns::Form;
 use super::csv::{Dialect, RowEnds};
+use super::ending::{self, ENDING_BYTES};
 use super::json::Keys;
 use super::options::TextOptions;
 use super::passage::Passage;
-use super::sniff;
+use super::{rewrite, separator};
 use crate::Format;
 use crate::read::contents::Contents;
 use crate::read::location::Bytes;
 use crate::read::room::Room;
 use crate::read::{ColumnFacts, Needs, Part, Parts, Request, TableFile, failure};
+use crate::types::matching::{borrowed, places};
 
 /// So much of a file is looked at when it is opened.
 pub(super) const SAMPLE_BYTES: usize = 1 << 20;
@@ -32,13 +35,14 @@ pub(crate) struct TextFile {
     contents: Contents,
     pub(super) path: Arc<Path>,
     pub(super) options: Arc<TextOptions>,
+    pub(super) encoding: &'static Encoding,
     /// How it is separated, unless it is JSON.
     pub(super) dialect: Option<Dialect>,
+    /// It is JSON whose objects are in one array, rather than on a line each.
+    pub(super) is_array: bool,
     /// The columns of separated text.
     pub(super) names: Arc<[String]>,
     pub(super) header_line: Option<u64>,
-    /// The line above the header could be the real one.
-    pub(super) is_unsure_of_header: bool,
     /// The bytes and lines before the first row.
     start: usize,
     first_line: u64,
@@ -55,9 +59,10 @@ pub(super) struct Sample {
 }
 
 /// What is wanted of the text files of an input.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct TextRequest {
-    pub(crate) names: Vec<String>,
+    /// Of all the table's columns, as the text spells them.
+    pub(crate) names: Arc<[String]>,
     pub(crate) forms: Vec<Form>,
     /// Columns that come up late must not be passed over.
     pub(crate) wants_all: bool,
@@ -70,80 +75,118 @@ impl TextFile {
         format: Option<Format>,
         options: Arc<TextOptions>,
     ) -> Result<Option<(Self, Sample)>> {
-        let (path, names) = (Arc::from(contents.location.name()), Arc::default());
+        let label = options.encoding.as_deref().unwrap_or("utf-8");
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            Error::Invalid(format!("there is no encoding {label:?}: try windows-1252, shift_jis or gbk"))
+        })?;
         let mut file = Self {
+            path: Arc::from(contents.location.name()),
             contents,
-            path,
             options,
+            encoding,
             dialect: None,
-            names,
+            is_array: false,
+            names: Arc::default(),
             header_line: None,
-            is_unsure_of_header: false,
             start: 0,
             first_line: 1,
             line_end: b'\n',
             rows: None,
         };
-        let (mut bytes, share) = file.read_sample()?;
-        let is_whole = bytes.len() < SAMPLE_BYTES;
-        if !bytes.contains(&b'\n') && bytes.contains(&b'\r') {
-            file.line_end = b'\r';
-        }
-        bytes.truncate(if is_whole {
-            bytes.len()
-        } else {
-            bytes.iter().rposition(u8::is_ascii).map_or(0, |at| at + 1)
-        });
-        if is_whole && bytes.trim_ascii().is_empty() {
+        let (mut bytes, mut share) = file.read_sample()?;
+        if bytes.len() < SAMPLE_BYTES && bytes.trim_ascii().is_empty() {
             return Ok(None);
         }
-        let passage = Passage { file: &file, bytes: &bytes, first_line: 1 };
         if bytes.get(..4).is_some_and(|start| matches!(start, [_, 0, _, 0] | [0, _, 0, _])) {
             let problem = "it is binary, or UTF-16 without a byte-order mark: use --encoding utf-16le if it is text";
             return Err(failure(&file.path, problem));
         }
-        let text = passage.text()?;
-        let starts_like_json =
-            || text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with(['"', '}']));
-        let is_named_json = || file.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        if !format.map_or_else(|| starts_like_json() || is_named_json(), |format| format == Format::JsonLines) {
-            let usual = if format == Some(Format::Tsv) { b'\t' } else { b',' };
-            let table =
-                sniff::find_table(text, is_whole, usual, &file.options).map_err(|fault| passage.error(&[], fault))?;
-            (file.header_line, file.first_line) =
-                (table.header.map(|at| passage.line_at(at)), passage.line_at(table.start));
-            file.is_unsure_of_header = table.is_unsure;
-            (file.dialect, file.names, file.start) = (Some(table.dialect), table.names.into(), table.start);
+        let is_json = format.map_or_else(
+            || starts_like_json(&bytes) || Format::is_named_json(&file.path),
+            |format| format == Format::JsonLines,
+        );
+        let usual = if format == Some(Format::Tsv) { b'\t' } else { b',' };
+        file.is_array = is_json && bytes.trim_ascii_start().starts_with(b"[");
+        file.dialect = (!is_json).then(|| Dialect::new(usual, &file.options));
+        if file.is_array || file.has_backslash_escapes() {
+            (bytes, share) = file.read_sample()?;
         }
-        let rows = &text[file.start..];
-        let end = if is_whole { rows.len() } else { RowEnds::new(file.dialect).last(rows.as_bytes(), 0).unwrap_or(0) };
-        let lines = memchr::memchr_iter(file.line_end, rows.as_bytes()).count() as f64 + 1.0;
-        file.rows = if is_whole { Some(lines as u64) } else { share.map(|share| (lines / share) as u64) };
-        let sample = Sample { text: rows[..end].into(), first_line: file.first_line, is_whole };
+        if !bytes.contains(&b'\n') && bytes.contains(&b'\r') {
+            file.line_end = b'\r';
+        }
+        let sample = file.find_rows(bytes, usual)?;
+        let rows = if file.is_array { rewrite::RECORD_SEPARATOR } else { file.line_end };
+        let rows = memchr::memchr_iter(rows, sample.text.as_bytes()).count() as f64 + 1.0;
+        file.rows = if sample.is_whole { Some(rows as u64) } else { share.map(|share| (rows / share) as u64) };
         Ok(Some((file, sample)))
     }
 
-    /// The start of the text, and what share of the file that is.
-    fn read_sample(&self) -> Result<(Vec<u8>, Option<f64>)> {
-        let (location, count) = (&self.contents.location, Arc::new(AtomicU64::new(0)));
-        let raw = location.peek().and_then(|raw| self.contents.unpack(Box::new(Counted(raw, count.clone()))));
-        let mut bytes = Vec::new();
-        let outcome = self.decoded(raw)?.take(SAMPLE_BYTES as u64).read_to_end(&mut bytes);
-        let file = outcome.and_then(|_| location.file()).map_err(|error| failure(&self.path, error))?;
-        Ok((bytes, file.map(|file| count.load(Relaxed) as f64 / file.len() as f64)))
+    /// Finds the table in `bytes`, which are the start of the text.
+    fn find_rows(&mut self, mut bytes: Vec<u8>, usual_separator: u8) -> Result<Sample> {
+        let is_whole = bytes.len() < SAMPLE_BYTES;
+        if !is_whole {
+            // The file's last lines may begin here, and its last character may be cut.
+            bytes.truncate(bytes[..SAMPLE_BYTES - ENDING_BYTES].iter().rposition(u8::is_ascii).map_or(0, |at| at + 1));
+        } else if self.dialect.is_some() {
+            bytes
+                .truncate(ending::end_of_rows(&bytes, true, &self.options).map_err(|fault| self.error(&bytes, fault))?);
+        }
+        let text = self.passage(&bytes).text()?;
+        if self.dialect.is_some() {
+            let table = separator::find_table(text, is_whole, usual_separator, &self.options);
+            let table = table.map_err(|fault| self.error(&bytes, fault))?;
+            self.header_line = table.header.map(|at| self.passage(&bytes).line_at(at));
+            self.first_line = self.passage(&bytes).line_at(table.start);
+            (self.dialect, self.names, self.start) = (Some(table.dialect), table.names.into(), table.start);
+            if is_whole {
+                let outcome = ending::refuse_totals(&bytes[self.start..], table.dialect.separator, &self.options);
+                outcome.map_err(|fault| self.error(&bytes, Fault { offset: self.start + fault.offset, ..fault }))?;
+            }
+        }
+        let rows = &text[self.start..];
+        let end = if is_whole { rows.len() } else { self.row_ends().last(rows.as_bytes(), 0).unwrap_or(0) };
+        Ok(Sample { text: rows[..end].into(), first_line: self.first_line, is_whole })
     }
 
-    fn decoded(&self, bytes: io::Result<Bytes>) -> Result<Bytes> {
-        let unknown =
-            |label| Error::Invalid(format!("there is no encoding {label:?}: try windows-1252, shift_jis or gbk"));
-        let encoding = self.options.encoding.as_ref().map(|label| {
-            encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| unknown(label))
-        });
-        // UTF-8 passes as it is, so that a wrong byte is reported rather than replaced.
-        let encoding = encoding.transpose()?.filter(|&encoding| encoding != encoding_rs::UTF_8);
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).bom_override(true);
-        Ok(Box::new(decoder.build(bytes.map_err(|error| failure(&self.path, error))?)))
+    fn passage<'a>(&self, start: &'a [u8]) -> Passage<'_, 'a> {
+        Passage { file: self, bytes: start, first_line: 1 }
+    }
+
+    fn error(&self, start: &[u8], fault: Fault) -> Error {
+        self.passage(start).error(&[], fault)
+    }
+
+    /// The start of the text, and what share of the file that is.
+    fn read_sample(&mut self) -> Result<(Vec<u8>, Option<f64>)> {
+        let (location, count) = (self.contents.location.clone(), Arc::new(AtomicU64::new(0)));
+        let mut read = || {
+            let (text, mut bytes);
+            (text, self.encoding) =
+                self.rewritten(self.contents.unpack(Box::new(Counted(location.peek()?, count.clone())))?)?;
+            bytes = Vec::new();
+            text.take(SAMPLE_BYTES as u64).read_to_end(&mut bytes)?;
+            io::Result::Ok((bytes, location.file()?.map(|file| count.load(Relaxed) as f64 / file.len() as f64)))
+        };
+        read().map_err(|error| failure(location.name(), error))
+    }
+
+    /// `bytes` as the parsers take them, and the encoding that they were in.
+    fn rewritten(&self, bytes: Bytes) -> io::Result<(Bytes, &'static Encoding)> {
+        let (mut text, encoding) = rewrite::decoded(bytes, self.encoding)?;
+        if self.is_array {
+            text = rewrite::array_items(text);
+        } else if self.has_backslash_escapes() {
+            text = rewrite::without_backslashes(text);
+        }
+        Ok((text, encoding))
+    }
+
+    fn has_backslash_escapes(&self) -> bool {
+        self.dialect.is_some() && self.options.has_backslash_escapes
+    }
+
+    pub(super) fn row_ends(&self) -> RowEnds {
+        self.dialect.map_or_else(|| RowEnds::of_json(self.is_array), RowEnds::separated)
     }
 
     pub(crate) fn is_repeatable(&self) -> bool {
@@ -156,34 +199,26 @@ impl TextFile {
     }
 
     pub(super) fn chunks(&self, room: &Room) -> Result<Chunks> {
-        let mut text = self.decoded(self.contents.consume())?;
-        io::copy(&mut text.by_ref().take(self.start as u64), &mut io::sink())
-            .map_err(|error| failure(&self.path, error))?;
-        Ok(Chunks {
-            path: self.path.to_path_buf(),
-            text,
-            room: room.clone(),
-            row_ends: RowEnds::new(self.dialect),
-            line_end: self.line_end,
-            next_line: self.first_line,
-            rest: Vec::new(),
-        })
+        let rows = || {
+            let (mut text, _) = self.rewritten(self.contents.consume()?)?;
+            io::copy(&mut text.by_ref().take(self.start as u64), &mut io::sink()).map(|_| text)
+        };
+        Ok(Chunks::new(self.clone(), rows().map_err(|error| failure(&self.path, error))?, self.first_line, room))
     }
 
-    /// For each of `names`, its place in a row of this file. Letter case is ignored where no name is the same.
-    pub(super) fn places_of(&self, names: &[String]) -> Option<Vec<usize>> {
-        if self.dialect.is_none() || *self.names == *names {
-            return Some((0..names.len()).collect());
+    /// For each of `names`, its place in a row of this file. JSON has a place for any key.
+    pub(crate) fn places_of(&self, names: &[String]) -> Vec<Option<usize>> {
+        match self.dialect {
+            Some(_) => places(&borrowed(names), &borrowed(&self.names)),
+            None => (0..names.len()).map(Some).collect(),
         }
-        let place_of = |name: &String| {
-            let is_alike = |own: &String| own.to_lowercase() == name.to_lowercase();
-            self.names.iter().position(|own| own == name).or_else(|| self.names.iter().position(is_alike))
-        };
-        let places: Vec<usize> = names.iter().map(place_of).collect::<Option<_>>()?;
-        let mut sorted = places.clone();
-        sorted.sort_unstable();
-        sorted.into_iter().eq(0..self.names.len()).then_some(places)
     }
+}
+
+/// With an object, or with an array of them.
+fn starts_like_json(text: &[u8]) -> bool {
+    let signs: Vec<u8> = text.iter().copied().filter(|byte| !byte.is_ascii_whitespace()).take(3).collect();
+    matches!(signs[..], [b'{', b'"' | b'}', ..] | [b'[', b'{', b'"' | b'}'] | [b'[', b']'])
 }
 
 impl TableFile for TextFile {
@@ -199,18 +234,17 @@ impl TableFile for TextFile {
         Ok(Needs { shared: self.shared_bytes(), each_worker: WORKER_BYTES })
     }
 
-    fn into_parts(self: Box<Self>, request: &Arc<Request>) -> Result<Parts> {
+    fn parts(self: Arc<Self>, request: &Arc<Request>) -> Result<Parts> {
         let TextRequest { names, wants_all, .. } = &request.text;
-        let places =
-            self.places_of(names).ok_or_else(|| failure(&self.path, "its columns are not those of the others"))?;
         let mut chunks = self.chunks(&request.room)?;
-        let shared = Arc::new((Keys::new(names.clone(), *wants_all), *self, places, request.clone()));
-        let part = move |chunk: Chunk| -> Part {
+        let shared = Arc::new((Keys::new(names.to_vec(), *wants_all), self.places_of(names), self, request.clone()));
+        let part = move |chunk: Chunk| {
             let shared = shared.clone();
-            Box::new(move |each| {
-                let (keys, file, places, request) = &*shared;
+            let decode = move |each: crate::read::Each<'_>| {
+                let (keys, places, file, request) = &*shared;
                 chunk.of(file).read(request, keys, places, each)
-            })
+            };
+            Part { first_row: 0, decode: Box::new(decode) }
         };
         Ok(Box::new(std::iter::from_fn(move || chunks.next_chunk().transpose()).map(move |chunk| chunk.map(&part))))
     }

@@ -34,6 +34,8 @@ pub(crate) struct Parser {
     pub(crate) is_verbatim: bool,
     /// The user chose the type, so a value that does not fit is a bad value and not a surprise.
     pub(super) is_declared: bool,
+    /// No unit holds all its times, and the user chose microseconds.
+    pub(super) drops_nanoseconds: bool,
 }
 
 /// What is known beyond one column.
@@ -84,6 +86,12 @@ impl Meaning {
                 let remedy = "add the zones, or give it the type timestamptz with --types, which takes them as UTC";
                 return Self::Ambiguous(format!("has times with and without a zone, starting with {first}: {remedy}"));
             }
+            if shape.has(NANOSECONDS) && shape.has(FAR) {
+                let remedy = "give it the type timestamp with --types, which keeps microseconds, or the type text";
+                return Self::Ambiguous(format!(
+                    "has both nanoseconds and years beyond 1677 to 2262, which no type holds: {remedy}"
+                ));
+            }
             Some((moment_type(shape), shape, false))
         } else if let Some(shape) = survey.shape(Notation::TimeOfDay) {
             Some((DataType::Time64(unit_of(shape)), shape, false))
@@ -116,11 +124,16 @@ impl Meaning {
             DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => return Some(Self::Text),
             DataType::Dictionary(_, values) => return Self::declared(values, survey, habits),
             DataType::Boolean | DataType::Date32 | DataType::Timestamp(..) | DataType::Time64(_) => data_type.clone(),
+            DataType::Date64 => DataType::Date32,
+            DataType::Time32(_) => DataType::Time64(TimeUnit::Microsecond),
             other if other.is_numeric() => other.clone(),
             _ => return None,
         };
         let forbidden = parser.forbidden | if data_type == DataType::Date32 { TIME } else { 0 };
-        Some(doubt.map_or(Self::Value(Parser { data_type, forbidden, is_declared: true, ..parser }), Self::Ambiguous))
+        let drops_nanoseconds =
+            survey.shape(Notation::Moment(parser.order)).is_some_and(|shape| shape.has(NANOSECONDS) && shape.has(FAR));
+        let parser = Parser { data_type, forbidden, is_declared: true, drops_nanoseconds, ..parser };
+        Some(doubt.map_or(Self::Value(parser), Self::Ambiguous))
     }
 }
 
@@ -162,7 +175,15 @@ impl Parser {
             (None, _, None) => DateOrder::DayFirst,
         };
         (
-            Self { data_type: DataType::Int64, mark, order, forbidden, is_verbatim: false, is_declared: false },
+            Self {
+                data_type: DataType::Int64,
+                mark,
+                order,
+                forbidden,
+                is_verbatim: false,
+                is_declared: false,
+                drops_nanoseconds: false,
+            },
             found_doubt,
         )
     }
@@ -179,15 +200,6 @@ impl Parser {
     /// Takes `007` for 7.
     pub(crate) fn for_arithmetic(self) -> Self {
         Self { forbidden: self.forbidden & !LIKE_AN_ID, ..self }
-    }
-
-    pub(crate) fn into_floats(self) -> Self {
-        Self {
-            data_type: DataType::Float64,
-            forbidden: self.forbidden & !FRACTION | NOT_FLOAT,
-            is_verbatim: false,
-            ..self
-        }
     }
 
     pub(crate) fn into_timestamps(self) -> Self {

@@ -1,30 +1,35 @@
-//! CSV, TSV and JSON Lines input.
+//! CSV, TSV and JSON input.
 //!
-//! Opening a file finds its table ([`sniff`]) and surveys how its first rows spell their values ([`survey`]), which
-//! gives each column a [`meaning`]. Reading cuts the text into [`chunks`], a chunk into [`cells`], and turns cells
-//! into [`columns`]. A value that contradicts the survey is an error, never a guess.
+//! Opening a file finds its [`separator`] and its [`header`], and surveys how its first rows spell their values
+//! ([`survey`]), which gives each column a [`meaning`]. Reading cuts the text into [`chunks`], a chunk into [`cells`],
+//! and turns cells into [`columns`]. A value that contradicts the survey is an error, never a guess.
 
 mod cells;
 mod chunks;
 mod columns;
 mod csv;
+mod ending;
 mod file;
+mod header;
 mod json;
+mod lines;
 mod marks;
 mod meaning;
 mod options;
 mod passage;
-mod sniff;
+mod rewrite;
+mod separator;
 mod survey;
 mod table;
 mod values;
 
-pub(super) use columns::Form;
-use file::TextFile;
-pub(super) use file::TextRequest;
+pub(super) use columns::{Form, JsonCells};
+pub(super) use file::{TextFile, TextRequest};
+pub(crate) use header::could_be_data;
 pub(super) use meaning::Meaning;
 pub use options::{DateOrder, DecimalMark, TextOptions};
 pub(super) use table::TextTable;
+pub(super) use values::is_like_a_value;
 
 /// As many as a spreadsheet has.
 const MOST_COLUMNS: usize = 16_384;

@@ -1,20 +1,34 @@
 //! What a user can say about text files, where they do not say it themselves.
 
-/// How to read CSV, TSV and JSON Lines. By default, all that is unambiguous is found in the files.
+/// How to read CSV, TSV and JSON. By default, all that is unambiguous is found in the files.
 ///
 /// Errors name these options as the `pagestore` command spells them, such as `--no-header`.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct TextOptions {
     pub(super) separator: Option<u8>,
-    pub(super) has_no_header: bool,
+    pub(super) header: Header,
+    pub(super) has_row_names: bool,
+    pub(super) has_short_rows: bool,
+    pub(super) has_backslash_escapes: bool,
     pub(super) has_no_quotes: bool,
     pub(super) skipped_lines: Option<usize>,
+    pub(super) skipped_last_lines: Option<usize>,
+    /// A last row of totals gets only a warning, because the job adds nothing up.
+    pub(super) passes_totals: bool,
     pub(super) keeps_empty_rows: bool,
     pub(super) encoding: Option<String>,
     pub(super) null: Option<String>,
     pub(super) decimal_mark: Option<DecimalMark>,
     pub(super) date_order: Option<DateOrder>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Header {
+    #[default]
+    Found,
+    FirstRow,
+    None,
 }
 
 /// What stands before the fraction of a number. The other of the two may group thousands.
@@ -45,7 +59,27 @@ impl TextOptions {
 
     /// The first row is data. The columns are called `column0`, `column1` and so on.
     pub fn no_header(self) -> Self {
-        Self { has_no_header: true, ..self }
+        Self { header: Header::None, ..self }
+    }
+
+    /// The first row names the columns, even if it looks like data.
+    pub fn header(self) -> Self {
+        Self { header: Header::FirstRow, ..self }
+    }
+
+    /// The header has no cell for the first column, as R writes it. That column is called `column0`.
+    pub fn row_names(self) -> Self {
+        Self { has_row_names: true, ..self }
+    }
+
+    /// A row may end early. The cells that it lacks are NULL.
+    pub fn short_rows(self) -> Self {
+        Self { has_short_rows: true, ..self }
+    }
+
+    /// Inside quotes, `\"` is a quote and `\\` a backslash, as Spark and MySQL write them.
+    pub fn backslash_escapes(self) -> Self {
+        Self { has_backslash_escapes: true, ..self }
     }
 
     /// A double quote is a character like any other.
@@ -56,6 +90,17 @@ impl TextOptions {
     /// The table starts after exactly so many lines.
     pub fn skip(self, lines: usize) -> Self {
         Self { skipped_lines: Some(lines), ..self }
+    }
+
+    /// Leaves out so many lines at the end of each file, not counting empty ones. With 0, a last row that looks like
+    /// totals is a row. By default it is an error.
+    pub fn skip_last(self, lines: usize) -> Self {
+        Self { skipped_last_lines: Some(lines), ..self }
+    }
+
+    /// A last row that looks like totals is a row, with a warning. That suits a job that adds nothing up.
+    pub fn pass_totals(self) -> Self {
+        Self { passes_totals: true, ..self }
     }
 
     /// A row without values is a row of NULLs. By default it is skipped.

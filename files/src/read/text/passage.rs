@@ -28,7 +28,7 @@ impl<'a> Passage<'_, 'a> {
         self,
         request: &Request,
         keys: &Keys,
-        places: &[usize],
+        places: &[Option<usize>],
         each: &mut dyn FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
         self.for_each_batch(keys, |cells| {
@@ -53,7 +53,7 @@ impl<'a> Passage<'_, 'a> {
     pub(super) fn survey(self) -> Result<Vec<(String, Survey)>> {
         let names = match self.file.dialect {
             Some(_) => self.file.names.to_vec(),
-            None => json::keys_in(self.text()?).map_err(|fault| self.error(&[], fault))?,
+            None => json::keys_in(self.text()?, self.file.is_array).map_err(|fault| self.error(&[], fault))?,
         };
         if names.len() > MOST_COLUMNS {
             return Err(super::table::too_many_keys(&self.file.path));
@@ -88,7 +88,7 @@ impl<'a> Passage<'_, 'a> {
             cells.clear();
             let outcome = match &mut splitter {
                 Some(splitter) => splitter.fill(&mut cells),
-                None => keys.fill(&mut cells, &mut at),
+                None => keys.fill(&mut cells, &mut at, self.file.is_array),
             };
             outcome.map_err(|fault| self.error(keys.names(), fault))?;
             if cells.rows.is_empty() {
@@ -103,7 +103,10 @@ impl<'a> Passage<'_, 'a> {
         simdutf8::compat::from_utf8(self.bytes).map_err(|error| {
             let at = error.valid_up_to();
             let byte = at - memchr::memrchr(self.file.line_end, &self.bytes[..at]).map_or(0, |end| end + 1) + 1;
-            let problem = format!("byte {byte} is not UTF-8: name the file's encoding, as in --encoding windows-1252");
+            let problem = match self.file.encoding.name() {
+                "UTF-8" => format!("byte {byte} is not UTF-8: name the file's encoding, as in --encoding windows-1252"),
+                name => format!("it has bytes that are not {name}: mend them, or name another --encoding"),
+            };
             self.error(&[], Fault::new(at, None, problem))
         })
     }

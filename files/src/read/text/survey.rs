@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::options::{DateOrder, DecimalMark};
 use super::values::traits::*;
-use super::values::{Moment, Number, short_number, time_of_day, truth};
+use super::values::{Moment, Number, is_like_a_value, is_missing, short_number, time_of_day, truth};
 
 /// Of a column that is text, so many values are looked at, to see whether it was meant to be something else.
 const TEXT_VALUES: u32 = 100;
@@ -56,10 +56,15 @@ pub(super) struct Survey {
     /// The first value that no notation fits together with those before it.
     pub(super) misfit: Option<Sighting>,
     values: u32,
+    /// How many of them are numbers or dates, or look like it.
     typed_values: u32,
+    /// Some value is neither a whole number in its plain spelling nor a word.
+    pub(super) has_odd_numbers: bool,
+    /// Some value has more than digits.
+    pub(super) has_signs: bool,
     /// It has JSON values other than strings.
     pub(super) has_bare_json: bool,
-    /// It has cells without a value that are not NULL, such as `""`.
+    /// It has cells without a value that are not NULL, such as `""` and `NA`.
     pub(super) has_blanks: bool,
 }
 
@@ -73,6 +78,8 @@ impl Default for Survey {
             misfit: None,
             values: 0,
             typed_values: 0,
+            has_odd_numbers: false,
+            has_signs: false,
             has_bare_json: false,
             has_blanks: false,
         }
@@ -86,7 +93,7 @@ impl Survey {
 
     /// Whether it is text only because of a minority of its values.
     pub(super) fn is_mostly_typed(&self) -> bool {
-        self.typed_values > 0 && self.typed_values >= self.values / 2
+        self.typed_values > 0 && self.typed_values >= self.values.div_ceil(2)
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -94,7 +101,7 @@ impl Survey {
     }
 
     pub(super) fn see(&mut self, text: &str, is_json_string: bool, sight: impl Fn() -> Sighting) {
-        if text.trim_ascii().is_empty() {
+        if text.trim_ascii().is_empty() || is_missing(text) {
             self.has_blanks = true;
             return;
         }
@@ -104,7 +111,10 @@ impl Survey {
         }
         let fits = shapes.iter().any(Option::is_some);
         self.values = self.values.saturating_add(1);
-        self.typed_values = self.typed_values.saturating_add(fits.into());
+        let is_typed = shapes[..5].iter().any(Option::is_some) || is_like_a_value(text);
+        self.typed_values = self.typed_values.saturating_add(is_typed.into());
+        self.has_odd_numbers = self.has_odd_numbers || is_typed && !matches!(short_number(text, b'.'), Some((_, 0)));
+        self.has_signs = self.has_signs || !text.bytes().all(|byte| byte.is_ascii_digit());
         self.first.get_or_insert_with(&sight);
         if !fits {
             self.misfit.get_or_insert_with(sight);
@@ -128,6 +138,8 @@ impl Survey {
             misfit: self.misfit.take().or(later.misfit).or(clash),
             values: self.values.saturating_add(later.values),
             typed_values: self.typed_values.saturating_add(later.typed_values),
+            has_odd_numbers: self.has_odd_numbers || later.has_odd_numbers,
+            has_signs: self.has_signs || later.has_signs,
             has_blanks: self.has_blanks || later.has_blanks,
             has_bare_json: self.has_bare_json || later.has_bare_json,
         };

@@ -1,4 +1,4 @@
-//! The columns that the text files of an input have in common, and what each is found to hold.
+//! The columns of all the text files of an input, and what each is found to hold.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -8,29 +8,34 @@ use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::{BufferManager, Driver, Error, Result};
 use parking_lot::Mutex;
 
-use super::csv::RowEnds;
+use super::columns::{Form, JsonCells};
 use super::file::{SAMPLE_BYTES, WORKER_BYTES};
 use super::meaning::{Habits, Meaning, Parser};
 use super::passage::Passage;
 use super::survey::{Notation, Survey};
-use super::values::traits::FRACTION;
-use super::{MOST_COLUMNS, TextFile, TextOptions};
+use super::values::traits::OTHER_DATE;
+use super::{DateOrder, MOST_COLUMNS, TextFile, TextOptions, Unforeseen, ending};
 use crate::Format;
 use crate::read::contents::Contents;
 use crate::read::failure;
 use crate::read::room::Room;
+use crate::types::matching::{borrowed, places};
 
 /// The samples of many files are cut down to this together, so that opening stays quick.
 const ALL_SAMPLES_BYTES: usize = 8 * SAMPLE_BYTES;
 const LEAST_SAMPLE_BYTES: usize = 16 << 10;
 
+#[derive(Clone, Default)]
 pub(crate) struct TextTable {
     options: Arc<TextOptions>,
     first: Option<TextFile>,
+    file_count: usize,
+    has_json: bool,
     /// The files of which some rows have not been surveyed.
     sampled: Vec<TextFile>,
     pub(crate) names: Vec<String>,
-    positions: HashMap<String, usize>,
+    /// The same as the text spells them, once they are arranged.
+    pub(crate) keys: Arc<[String]>,
     surveys: Vec<Survey>,
     habits: OnceLock<Habits>,
     declared: HashMap<usize, Meaning>,
@@ -39,18 +44,7 @@ pub(crate) struct TextTable {
 
 impl TextTable {
     pub(crate) fn new(options: &TextOptions) -> Self {
-        let (first, sampled, names, positions, surveys, habits, declared, warnings) = Default::default();
-        Self {
-            options: Arc::new(options.clone()),
-            first,
-            sampled,
-            names,
-            positions,
-            surveys,
-            habits,
-            declared,
-            warnings,
-        }
+        Self { options: Arc::new(options.clone()), ..Self::default() }
     }
 
     /// Opens one of `count` files, unless it is blank.
@@ -61,33 +55,35 @@ impl TextTable {
         count: usize,
     ) -> Result<Option<TextFile>> {
         let Some((file, sample)) = TextFile::open(contents, format, self.options.clone())? else { return Ok(None) };
-        if let Some(first) = self.first.as_ref() {
-            let is_alike = first.dialect.is_some() == file.dialect.is_some();
-            if !is_alike || file.places_of(&self.names).is_none() {
-                let columns = |file: &TextFile| {
-                    if file.dialect.is_some() { format!("the columns {:?}", file.names) } else { "JSON".into() }
-                };
-                let problem = format!("it has {}, but {} has {}", columns(&file), first.path.display(), columns(first));
-                return Err(failure(&file.path, problem + ": the files must have the same columns"));
-            }
+        // The later parts of a file that was split have no header, and their first rows are no names.
+        if let Some(first) = self.first.as_ref().filter(|_| file.dialect.is_some() && !self.names.is_empty())
+            && file.places_of(&self.names).iter().all(Option::is_none)
+        {
+            let problem = format!(
+                "its header {:?} has no name in common with {}: give each file a header, or read the files apart",
+                file.names,
+                first.path.display()
+            );
+            return Err(failure(&file.path, problem));
         }
         let (mut bytes, share) = (sample.text.as_bytes(), (ALL_SAMPLES_BYTES / count).max(LEAST_SAMPLE_BYTES));
-        if let Some(end) = bytes.get(..share).and_then(|start| RowEnds::new(file.dialect).last(start, 0)) {
+        if let Some(end) = bytes.get(..share).and_then(|start| file.row_ends().last(start, 0)) {
             bytes = &bytes[..end];
         }
         self.merge(&file, Passage { file: &file, bytes, first_line: sample.first_line }.survey()?)?;
         if !sample.is_whole || bytes.len() < sample.text.len() {
             self.sampled.push(file.clone());
         }
-        if sample.is_whole && file.dialect.is_some_and(|dialect| ends_in_totals(&sample.text, dialect.separator)) {
-            self.warnings
-                .push(format!("the last row of {} looks like totals, and counts as a row", file.path.display()));
-        }
-        if let Some(line) = file.header_line.filter(|_| file.is_unsure_of_header) {
+        let has_totals = |dialect: super::csv::Dialect| {
+            ending::totals_in(sample.text.as_bytes(), dialect.separator, &self.options).is_some()
+        };
+        if sample.is_whole && file.dialect.is_some_and(has_totals) {
             let path = file.path.display();
             self.warnings
-                .push(format!("line {line} of {path} is taken for the header, under a title: --skip settles that"));
+                .push(format!("the last row of {path} looks like totals, and is kept: --skip-last leaves it out"));
         }
+        self.file_count += 1;
+        self.has_json |= file.dialect.is_none();
         self.first.get_or_insert_with(|| file.clone());
         Ok(Some(file))
     }
@@ -120,43 +116,50 @@ impl TextTable {
     }
 
     fn merge(&mut self, file: &TextFile, columns: Vec<(String, Survey)>) -> Result<()> {
-        let places = file.places_of(&self.names).filter(|_| file.dialect.is_some() && !self.names.is_empty());
-        if let Some(places) = places {
-            self.surveys.iter_mut().zip(places).for_each(|(survey, place)| survey.merge(columns[place].1.clone()));
-            return Ok(());
-        }
-        for (name, survey) in columns {
-            let position = *self.positions.entry(name.clone()).or_insert(self.names.len());
-            if position == self.names.len() {
-                self.names.push(name);
-                self.surveys.push(Survey::default());
+        // JSON's keys are told apart by letter case.
+        let own: Vec<&str> = columns.iter().map(|(name, _)| name.as_str()).collect();
+        let mut positions = vec![None; columns.len()];
+        for (position, place) in places(&borrowed(&self.names), &own).into_iter().enumerate() {
+            if let Some(place) = place.filter(|&place| file.dialect.is_some() || own[place] == self.names[position]) {
+                positions[place] = Some(position);
             }
-            self.surveys[position].merge(survey);
+        }
+        for ((name, survey), position) in columns.into_iter().zip(positions) {
+            if let Some(position) = position {
+                self.surveys[position].merge(survey);
+            } else {
+                self.names.push(name);
+                self.surveys.push(survey);
+            }
         }
         if self.names.len() > MOST_COLUMNS { Err(too_many_keys(&file.path)) } else { Ok(()) }
     }
 
-    /// Puts the columns in the order of `names`, which a file with types has. Says whether they are the same columns.
-    pub(crate) fn arrange(&mut self, names: Vec<String>) -> bool {
-        let position_of = |name: &String| self.names.iter().position(|own| own.to_lowercase() == name.to_lowercase());
-        let positions: Option<Vec<usize>> =
-            names.iter().map(|name| self.positions.get(name).copied().or_else(|| position_of(name))).collect();
-        let Some(positions) = positions.filter(|_| names.len() == self.names.len()) else { return false };
-        self.surveys = positions.iter().map(|&position| self.surveys[position].clone()).collect();
-        self.names = if self.is_json() {
-            positions.iter().map(|&position| self.names[position].clone()).collect()
-        } else {
-            names
-        };
-        true
+    /// Takes on the table's `names`, of which the first `typed_count` are in files with types. Says which of them
+    /// the text may have.
+    pub(crate) fn arrange(&mut self, names: &[String], typed_count: usize) -> Vec<bool> {
+        let places = places(&borrowed(names), &borrowed(&self.names));
+        let key = |(name, place): (&String, &Option<usize>)| place.map_or(name, |place| &self.names[place]).clone();
+        self.keys = names.iter().zip(&places).map(key).collect();
+        self.surveys = places
+            .iter()
+            .map(|place| place.map_or_else(Survey::default, |place| self.surveys[place].clone()))
+            .collect();
+        self.names = names.to_vec();
+        let may_come_late = self.sampled.iter().any(|file| file.dialect.is_none());
+        places
+            .iter()
+            .enumerate()
+            .map(|(position, place)| place.is_some() || may_come_late && position < typed_count)
+            .collect()
+    }
+
+    pub(crate) fn file_count(&self) -> usize {
+        self.file_count
     }
 
     pub(crate) fn first_path(&self) -> Option<&Path> {
         self.first.as_ref().map(|file| &*file.path)
-    }
-
-    pub(crate) fn is_json(&self) -> bool {
-        self.first.as_ref().is_some_and(|file| file.dialect.is_none())
     }
 
     /// Whether all rows have been surveyed.
@@ -172,7 +175,7 @@ impl TextTable {
     /// How the first file was understood.
     pub(crate) fn describe(&self) -> Option<String> {
         let file = self.first.as_ref()?;
-        let layout = file.dialect.map_or("JSON Lines".into(), |dialect| {
+        let layout = file.dialect.map_or("JSON".into(), |dialect| {
             let header = file.header_line.map_or("no header".into(), |line| format!("its header in line {line}"));
             format!("text with {:?} between cells and {header}", char::from(dialect.separator))
         });
@@ -207,35 +210,97 @@ impl TextTable {
         self.surveys[position].has_bare_json
     }
 
+    /// The form in which the values of a column without a type are equal if their characters are.
+    pub(crate) fn form_for_equality(&self, position: usize) -> Form {
+        if self.declared.contains_key(&position) || !self.has_json {
+            Form::Text
+        } else if self.has_bare_json(position) {
+            Form::Json(JsonCells::Strings)
+        } else {
+            Form::JsonStrings
+        }
+    }
+
+    /// Whether a column has dates that are not spelled as in ISO 8601.
+    pub(crate) fn has_other_dates(&self, position: usize) -> bool {
+        let survey = &self.surveys[position];
+        let mut shapes = [DateOrder::DayFirst, DateOrder::MonthFirst]
+            .into_iter()
+            .filter_map(|order| survey.shape(Notation::Moment(order)));
+        survey.misfit.is_none() && shapes.any(|shape| shape.has(OTHER_DATE))
+    }
+
+    /// How many digits each value of a column of codes has, if that is all they have.
+    pub(crate) fn common_digits(&self, position: usize) -> Option<usize> {
+        let (survey, Meaning::Code(parser)) = (&self.surveys[position], self.meaning(position)) else { return None };
+        let shape = survey.shape(Notation::Number(parser.mark)).filter(|_| !survey.has_signs && !survey.has_blanks)?;
+        (shape.whole[0] == shape.whole[1]).then_some(shape.whole[0].into())
+    }
+
+    /// Whether a column is text although most of it is numbers or dates, and the user has not said so.
+    pub(crate) fn looks_like_values(&self, position: usize) -> bool {
+        match self.meaning(position) {
+            Meaning::Code(_) => true,
+            Meaning::Text => !self.declared.contains_key(&position) && self.surveys[position].is_mostly_typed(),
+            _ => false,
+        }
+    }
+
+    /// Whether a column's numbers are all whole, and have no other spelling than their plain one.
+    pub(crate) fn has_plain_integers(&self, position: usize) -> bool {
+        let survey = &self.surveys[position];
+        !(survey.has_odd_numbers
+            || survey.has_bare_json && survey.misfit.is_some()
+            || matches!(self.meaning(position), Meaning::Code(_)))
+    }
+
+    /// Why a column that is text must not be ordered as text, and what settles that.
+    pub(crate) fn why_unordered(&self, position: usize) -> Option<String> {
+        let name = &self.names[position];
+        match self.meaning(position) {
+            Meaning::Ambiguous(doubt) => Some(format!("column {name:?} {doubt}")),
+            _ if self.common_digits(position).is_some() || !self.looks_like_values(position) => None,
+            _ => Some(self.mixture(position)),
+        }
+    }
+
+    /// For a job that orders or matches a column that [looks like values](Self::looks_like_values).
+    pub(crate) fn disorder(&self, position: usize) -> Error {
+        self.read_error(self.mixture(position).into())
+    }
+
+    fn mixture(&self, position: usize) -> String {
+        let (name, value) = (&self.names[position], self.why_text(position).unwrap_or_default());
+        format!(
+            "column {name:?} looks like numbers or dates, but it has {value}: give it a type with --types, which may be \
+             text, or use --null if that stands for a missing value"
+        )
+    }
+
+    /// For a job that computes with a column of text, unless the user made it text.
+    pub(crate) fn lack_of_numbers(&self, position: usize) -> Option<Error> {
+        let (name, value) = (&self.names[position], self.why_text(position)?);
+        let remedy = "mend it, or use --null if it stands for a missing value, or give a type with --types";
+        Some(self.read_error(format!("column {name:?} must hold numbers, but it has {value}: {remedy}").into()))
+    }
+
+    pub(crate) fn ambiguity(&self, position: usize, doubt: &str) -> Error {
+        let problem = format!("column {:?} {doubt}", self.names[position]);
+        self.read_error(if self.can_learn_more() { Unforeseen(problem).into() } else { problem.into() })
+    }
+
     /// The value that makes a column text, unless the user did.
-    pub(crate) fn why_text(&self, position: usize) -> Option<String> {
+    fn why_text(&self, position: usize) -> Option<String> {
         let survey = &self.surveys[position];
         let value = survey.misfit.as_ref().or(survey.telling.as_ref()).or(survey.first.as_ref());
         value.filter(|_| !self.declared.contains_key(&position)).map(ToString::to_string)
     }
 
-    /// Whether a user could expect another order of a column than that of its characters.
-    pub(crate) fn looks_typed(&self, position: usize) -> bool {
-        let survey = &self.surveys[position];
-        match self.meaning(position) {
-            Meaning::Code(parser) => survey
-                .shape(Notation::Number(parser.mark))
-                .is_none_or(|shape| shape.whole[0] != shape.whole[1] || shape.has(FRACTION)),
-            _ => survey.is_mostly_typed(),
-        }
+    fn read_error(&self, source: Box<dyn std::error::Error + Send + Sync>) -> Error {
+        failure(self.first_path().unwrap_or("the input".as_ref()), source)
     }
 }
 
 pub(super) fn too_many_keys(path: &Path) -> Error {
-    failure(path, format!("its objects have more than {MOST_COLUMNS} different keys, which is the limit"))
-}
-
-fn ends_in_totals(text: &str, separator: u8) -> bool {
-    let is_filler =
-        |character: char| character.is_whitespace() || character == char::from(separator) || character == '"';
-    let last = text.trim_end_matches(is_filler).rsplit(['\n', '\r']).next().unwrap_or("");
-    let word = last.trim_start_matches(is_filler).split(char::from(separator)).next().unwrap_or("");
-    ["total", "totals", "grand total", "sum"]
-        .iter()
-        .any(|total| word.trim_matches(['"', ' ', ':']).eq_ignore_ascii_case(total))
+    failure(path, format!("the table has more than {MOST_COLUMNS} columns or keys, which is the limit"))
 }

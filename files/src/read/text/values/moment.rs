@@ -6,9 +6,13 @@ use chrono::{Month, NaiveDate};
 
 use super::traits::*;
 use crate::DateOrder;
+use crate::types::INFINITE_DAYS;
 
 const SECOND: i64 = 1_000_000_000;
 pub(crate) const NANOSECONDS_A_DAY: i64 = 86_400 * SECOND;
+
+/// So many days from 1970 fit in 64 bits of nanoseconds.
+const NEAR_DAYS: u32 = (i64::MAX / NANOSECONDS_A_DAY) as u32 - 1;
 
 pub(crate) struct Moment {
     /// Since 1970.
@@ -27,9 +31,23 @@ impl Moment {
                 let year = rest.number(4..=4)?;
                 ([year, rest.after(b"-")?.number(2..=2)?, rest.after(b"-")?.number(2..=2)?], 0)
             }
-            _ => rest.date(order).map(|(date, traits)| (date, traits | RESPELLED))?,
+            [b'i' | b'I', ..] | [b'-', b'i' | b'I', ..] => {
+                let sign = if rest.accept(b"-").is_some() { -1 } else { 1 };
+                let infinite = Self { days: sign * INFINITE_DAYS, nanoseconds: 0, traits: RESPELLED };
+                return rest.0.eq_ignore_ascii_case(b"infinity").then_some(infinite);
+            }
+            // A year with a sign is outside 0 to 9999.
+            [sign @ (b'+' | b'-'), ..] => {
+                let year = rest.after(b"+-")?.number(4..=6)?;
+                let year = if sign == b'-' { year.wrapping_neg() } else { year };
+                ([year, rest.after(b"-")?.number(2..=2)?, rest.after(b"-")?.number(2..=2)?], RESPELLED)
+            }
+            _ => rest.date(order).map(|(date, traits)| (date, traits | RESPELLED | OTHER_DATE))?,
         };
         let days = NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days();
+        if days.unsigned_abs() > NEAR_DAYS {
+            traits |= FAR;
+        }
         if rest.0.is_empty() {
             return Some(Self { days, nanoseconds: 0, traits: traits | NO_ZONE });
         }

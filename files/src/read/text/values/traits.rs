@@ -24,3 +24,7 @@ pub(crate) const ZONE: Traits = 1 << 11;
 pub(crate) const NO_ZONE: Traits = 1 << 12;
 /// It is finer than a microsecond.
 pub(crate) const NANOSECONDS: Traits = 1 << 13;
+/// It is too early or too late for 64 bits of nanoseconds.
+pub(crate) const FAR: Traits = 1 << 14;
+/// Its date is not spelled as in ISO 8601.
+pub(crate) const OTHER_DATE: Traits = 1 << 15;

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use parquet::basic::{Encoding, EncodingMask, Type};
 use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::shared_file::SharedFile;
-use super::vocabulary::FewStrings;
+use crate::read::shared_file::SharedFile;
+use crate::read::vocabulary::FewStrings;
 
 const SMALL_DICTIONARY_BYTES: i64 = 64 << 10;
 
@@ -33,7 +34,7 @@ pub(super) fn held_bytes(file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) ->
         return Ok(whole);
     }
     let (mut dictionary, mut largest, mut seen) = (0, 0, 0);
-    for page in SerializedPageReader::new(file.clone(), chunk, chunk.num_values() as usize, None)?.take(2) {
+    for page in pages_of(file, chunk)?.take(2) {
         let page = page?;
         seen += page.buffer().len();
         if !page.is_dictionary_page() {
@@ -48,23 +49,38 @@ pub(super) fn held_bytes(file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) ->
 }
 
 /// `few` and the chunk's strings. `None` if those are many, or if its dictionary is not known to list them all.
-pub(super) fn add_strings(
-    mut few: FewStrings,
-    file: &Arc<SharedFile>,
-    chunk: &ColumnChunkMetaData,
-) -> Option<FewStrings> {
+pub(super) fn add_strings(few: FewStrings, file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) -> Option<FewStrings> {
     // With few strings, a row takes about a byte.
     let is_short = chunk.uncompressed_size() / 2 <= chunk.num_values().saturating_add(SMALL_DICTIONARY_BYTES);
     if !(is_short && has_small_dictionary(chunk) && chunk.page_encoding_stats_mask().is_some()) {
         return None;
     }
-    let mut pages = SerializedPageReader::new(file.clone(), chunk, chunk.num_values() as usize, None).ok()?;
-    let Page::DictionaryPage { buf, num_values, .. } = pages.next()?.ok()? else { return None };
-    let mut rest = &buf[..];
-    for _ in 0..num_values {
-        let (len, after) = rest.split_first_chunk()?;
-        let (string, after) = after.split_at_checked(u32::from_le_bytes(*len) as usize)?;
-        (few, rest) = (few.with(str::from_utf8(string).ok()?)?, after);
-    }
-    Some(few)
+    dictionary_entries(file, chunk).ok()?.iter().try_fold(few, |few, string| few.with(str::from_utf8(string).ok()?))
+}
+
+/// The bytes of each value in the chunk's dictionary page. There are none if it has no such page.
+pub(super) fn dictionary_entries(
+    file: &Arc<SharedFile>,
+    chunk: &ColumnChunkMetaData,
+) -> Result<Vec<Bytes>, ParquetError> {
+    let Some(Page::DictionaryPage { mut buf, num_values, .. }) = pages_of(file, chunk)?.next().transpose()? else {
+        return Ok(Vec::new());
+    };
+    let width = buf.len().checked_div(num_values as usize).unwrap_or(0).max(1);
+    let mut next = || {
+        let (start, length) = match chunk.column_type() {
+            Type::BYTE_ARRAY => (4, u32::from_le_bytes(*buf.first_chunk()?) as usize),
+            _ => (0, width),
+        };
+        (start + length <= buf.len()).then(|| buf.split_to(start + length).slice(start..))
+    };
+    let entries: Option<_> = (0..num_values).map(|_| next()).collect();
+    entries.ok_or_else(|| ParquetError::General("a dictionary page is cut short".into()))
+}
+
+pub(super) fn pages_of(
+    file: &Arc<SharedFile>,
+    chunk: &ColumnChunkMetaData,
+) -> Result<SerializedPageReader<SharedFile>, ParquetError> {
+    SerializedPageReader::new(file.clone(), chunk, chunk.num_values() as usize, None)
 }

@@ -45,8 +45,8 @@ pub struct Equation {
     pub is_merged: bool,
 }
 
-pub fn columns(text: &str, schema: &Schema) -> Result<Vec<String>> {
-    Scanner::list("--select", text, |scanner| scanner.column(schema, &[]))
+pub fn columns(option: &'static str, text: &str, schema: &Schema) -> Result<Vec<String>> {
+    Scanner::list(option, text, |scanner| scanner.column(schema, &[]))
 }
 
 pub fn sort_keys(text: &str, schema: &Schema) -> Result<Vec<SortKey>> {

@@ -1,5 +1,8 @@
 //! Arrow IPC output. Workers convert their batches at the same time, and take turns to append them.
 
+mod dictionary;
+mod file;
+
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,10 +16,10 @@ use pagestore_rows::internal::{Allowance, batch_of};
 use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
+use self::file::IpcFile;
 use super::TableSink;
-use super::ipc_file::IpcFile;
 use super::target::{Target, failure};
-use crate::read::convert_in_pieces;
+use crate::types::convert_in_pieces;
 use crate::{Compression, Format};
 
 /// A batch as it comes, converted, and encoded.
@@ -96,7 +99,7 @@ impl TableSink for IpcSink {
 
 impl Writer for BatchWriter<'_> {
     fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
-        convert_in_pieces(&batch, &self.sink.schema, |piece| {
+        convert_in_pieces(batch.columns(), batch.num_rows(), &self.sink.schema, |piece| {
             let columns = piece.columns().iter().map(without_unused_bytes).collect();
             let piece = batch_of(piece.schema_ref(), columns, piece.num_rows())?;
             self.held_bytes += piece.get_array_memory_size();

@@ -12,11 +12,12 @@ use flatbuffers::FlatBufferBuilder;
 use pagestore_rows::arrow::array::{RecordBatch, new_empty_array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pagestore_rows::arrow::error::ArrowError;
-use pagestore_rows::internal::batch_of;
+use pagestore_rows::internal::{any_field, batch_of, map_fields, map_leaves, value_type};
 use pagestore_rows::pagestore::Reservation;
 use pagestore_rows::{BufferManager, Error, Result};
 
-use super::ipc_dictionary::GrowingDictionary;
+use super::dictionary::GrowingDictionary;
+use crate::types::leaves;
 
 const MAGIC: &[u8] = b"ARROW1";
 const ALIGNMENT: usize = 64;
@@ -29,9 +30,10 @@ const FOOTER_STEP: usize = 256 << 10;
 pub(super) struct IpcFile<W> {
     pages: BufferManager,
     schema: SchemaRef,
-    /// A batch holds only the codes of a dictionary column.
+    /// A batch holds only the codes of a dictionary.
     coded_schema: SchemaRef,
-    dictionaries: Vec<Option<GrowingDictionary>>,
+    /// From left to right, at any depth.
+    dictionaries: Vec<GrowingDictionary>,
     options: IpcWriteOptions,
     context: IpcWriteContext,
     tracker: DictionaryTracker,
@@ -43,7 +45,10 @@ pub(super) struct IpcFile<W> {
 
 impl<W: Write> IpcFile<W> {
     pub(super) fn new(pages: &BufferManager, mut file: W, schema: SchemaRef, options: IpcWriteOptions) -> Result<Self> {
-        let (dictionaries, coded) = schema.fields().iter().map(coded).collect::<Result<(_, Vec<_>)>>()?;
+        let coded = schema.fields().iter().map(|field| coded(field)).collect::<Result<Vec<_>>>()?;
+        let coded_leaves = schema.fields().iter().flat_map(|field| leaves(field)).filter(is_dictionary);
+        let dictionaries =
+            coded_leaves.map(|leaf| GrowingDictionary::new(value_type(leaf.data_type()))).collect::<Result<_>>()?;
         let mut tracker = DictionaryTracker::new(true);
         let first =
             IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(&schema, &mut tracker, &options);
@@ -69,9 +74,13 @@ impl<W: Write> IpcFile<W> {
 
     pub(super) fn write(&mut self, batch: RecordBatch) -> Result<()> {
         let (_, mut columns, rows) = batch.into_parts();
-        for ((array, field), dictionary) in columns.iter_mut().zip(self.schema.fields()).zip(&mut self.dictionaries) {
-            if let Some(dictionary) = dictionary {
-                *array = dictionary.codes_of(array, field, &self.pages)?;
+        let mut dictionaries = self.dictionaries.iter_mut();
+        for ((array, field), coded) in columns.iter_mut().zip(self.schema.fields()).zip(self.coded_schema.fields()) {
+            if field.data_type() != coded.data_type() {
+                *array = map_leaves(array, field, coded, &mut |array, leaf, _| match is_dictionary(leaf) {
+                    true => dictionaries.next().expect("each has its own").codes_of(array, leaf, &self.pages),
+                    false => Ok(array.clone()),
+                })?;
             }
         }
         let (_, message) = self.encode(&batch_of(&self.coded_schema, columns, rows)?)?;
@@ -85,17 +94,16 @@ impl<W: Write> IpcFile<W> {
 
     pub(super) fn finish(mut self) -> Result<W> {
         // The encoder gives the dictionaries of a batch, even of one without rows.
-        let column = |(field, dictionary): (&FieldRef, Option<GrowingDictionary>)| {
-            dictionary
-                .map_or_else(|| Ok(new_empty_array(field.data_type())), |known| known.into_array(field.data_type()))
+        let mut gathered = std::mem::take(&mut self.dictionaries).into_iter();
+        let column = |field: &FieldRef| {
+            map_leaves(&new_empty_array(field.data_type()), field, field, &mut |empty, leaf, _| match is_dictionary(
+                leaf,
+            ) {
+                true => gathered.next().expect("each has its own").into_array(leaf.data_type()),
+                false => Ok(empty.clone()),
+            })
         };
-        let columns = self
-            .schema
-            .fields()
-            .iter()
-            .zip(std::mem::take(&mut self.dictionaries))
-            .map(column)
-            .collect::<Result<_>>()?;
+        let columns = self.schema.fields().iter().map(column).collect::<Result<_>>()?;
         let (messages, _) = self.encode(&batch_of(&self.schema, columns, 0)?)?;
         let dictionaries = messages.into_iter().map(|message| self.append(message)).collect::<Result<Vec<_>>>()?;
 
@@ -132,21 +140,25 @@ impl<W: Write> IpcFile<W> {
     }
 }
 
-/// The dictionary of a column if it has one, and the column as a batch holds it.
-fn coded(field: &FieldRef) -> Result<(Option<GrowingDictionary>, Field)> {
-    let has_dictionary = |data_type: &DataType| {
-        let alone = Schema::new(vec![Field::new("", data_type.clone(), true)]);
-        alone.flattened_fields().iter().any(|inner| matches!(inner.data_type(), DataType::Dictionary(..)))
+fn is_dictionary(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Dictionary(..))
+}
+
+/// The column as a batch holds it.
+fn coded(column: &Field) -> Result<Field> {
+    let has_inner_dictionary = |leaf: &Field| match leaf.data_type() {
+        DataType::Dictionary(_, values) => any_field(&Field::new("", (**values).clone(), true), &is_dictionary),
+        _ => false,
     };
-    match field.data_type() {
-        DataType::Dictionary(codes, values) if !has_dictionary(values) => {
-            Ok((Some(GrowingDictionary::new(values)?), Field::new(field.name(), (**codes).clone(), true)))
-        }
-        other if has_dictionary(other) => Err(Error::UnsupportedType {
-            column: field.name().clone(),
-            data_type: other.clone(),
-            reason: "a nested dictionary needs another format: write .arrows or .parquet".into(),
-        }),
-        _ => Ok((None, (**field).clone())),
+    if leaves(column).iter().any(has_inner_dictionary) {
+        return Err(Error::UnsupportedType {
+            column: column.name().clone(),
+            data_type: column.data_type().clone(),
+            reason: "a dictionary inside a dictionary needs another format: write .arrows or .parquet".into(),
+        });
     }
+    Ok(map_fields(column, &mut |field| match field.data_type().clone() {
+        DataType::Dictionary(codes, _) => field.with_data_type(*codes),
+        _ => field,
+    }))
 }

@@ -1,29 +1,34 @@
 //! Parquet output. Each worker encodes a row group in memory, and appends it when its turn comes.
 
+mod category_chunk;
+mod columns;
+mod properties;
+mod tight_pages;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::compute::SortOptions;
-use pagestore_rows::arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use pagestore_rows::arrow::datatypes::{DataType, Schema, SchemaRef};
+use pagestore_rows::arrow::error::ArrowError;
 use pagestore_rows::internal::Allowance;
 use pagestore_rows::pagestore::Reservation;
 use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::Compression as Codec;
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::SortingColumn;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::metadata::KeyValue;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
+use self::columns::Column;
+use self::properties::{codec, properties};
+use self::tight_pages::TightPages;
 use super::TableSink;
 use super::target::{Target, failure};
-use super::tight_pages::TightPages;
 use crate::Compression;
-use crate::read::convert;
 
 const MOST_GROUP_ROWS: usize = 1 << 20;
 const MOST_GROUP_BYTES: usize = 32 << 20;
@@ -52,6 +57,8 @@ pub(super) struct ParquetSink {
 struct Shared {
     path: PathBuf,
     schema: SchemaRef,
+    columns: Vec<Column>,
+    stored: SchemaDescriptor,
     encoders: ArrowRowGroupWriterFactory,
     file: Mutex<Appender>,
 }
@@ -91,37 +98,29 @@ impl ParquetSink {
         compression: Compression,
         order: &[(String, SortOptions)],
     ) -> Result<Self> {
-        if let Some(field) =
-            schema.flattened_fields().into_iter().find(|field| matches!(field.data_type(), DataType::Union(..)))
-        {
-            let (column, data_type) = (field.name().clone(), field.data_type().clone());
-            return Err(Error::UnsupportedType {
-                column,
-                data_type,
-                reason: "Parquet has no unions: choose another format".into(),
-            });
-        }
+        let columns = schema.fields().iter().map(|field| Column::new(field)).collect::<Result<Vec<_>>>()?;
         let path = target.path().to_owned();
-        let stored = ArrowSchemaConverter::new().convert(&schema).map_err(|error| failure(&path, error))?;
+        let [stored, to_encode] = columns::schemas(&columns).map_err(|error| failure(&path, error))?;
         let (leaves, (codec, codec_bytes)) = (stored.num_columns(), codec(compression));
         let allowance = Allowance::new(pages, (1 << 20) + leaves * (LEAST_COLUMN_BYTES + codec_bytes))?;
         let page_bytes = (pages.budget() / 64 / leaves.max(1)).clamp(16 << 10, 256 << 10);
-        let properties = WriterProperties::builder()
-            .set_compression(codec)
-            .set_sorting_columns(sorting_columns(&stored, order))
-            .set_data_page_size_limit(page_bytes)
-            .set_dictionary_page_size_limit(page_bytes)
-            .set_data_page_row_count_limit(page_bytes / 8)
-            // Indexes of pages would stay in memory until the footer is written.
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true);
-        let writer = ArrowWriter::try_new(target, schema.clone(), Some(properties.build()));
-        let (writer, encoders) =
-            writer.and_then(ArrowWriter::into_serialized_writer).map_err(|error| failure(&path, error))?;
+        let are_ranks: Vec<bool> = columns.iter().flat_map(|column| &column.categories).map(Option::is_some).collect();
+        let properties = Arc::new(properties(&schema, &stored, &are_ranks, codec, page_bytes, order));
+        let fail = |error| explain(&path, error);
+        let writer = SerializedFileWriter::new(target, stored.root_schema_ptr(), properties.clone()).map_err(fail)?;
+        // The factory takes its schema from a file, which need not be the one that is written.
+        let model =
+            SerializedFileWriter::new(std::io::sink(), to_encode.root_schema_ptr(), properties).map_err(fail)?;
+        let encoded = Schema::new(columns.iter().map(|column| column.encoded.clone()).collect::<Vec<_>>());
+        let encoders = ArrowRowGroupWriterFactory::new(&model, Arc::new(encoded));
         let encoders = encoders.with_page_store_factory(Arc::new(TightPages::default()));
         let (short_parts, footer_bytes, footer_room) = Default::default();
         let file = Mutex::new(Appender { pages: pages.clone(), writer, short_parts, footer_bytes, footer_room });
-        Ok(Self { allowance, shared: Shared { path, schema, encoders, file }, codec_bytes: leaves * codec_bytes })
+        Ok(Self {
+            allowance,
+            shared: Shared { path, schema, columns, stored, encoders, file },
+            codec_bytes: leaves * codec_bytes,
+        })
     }
 }
 
@@ -148,7 +147,12 @@ impl Sink for ParquetSink {
 impl TableSink for ParquetSink {
     fn close(self: Box<Self>) -> Result<Target> {
         self.shared.append(Group::default(), || Ok(()))?;
-        self.shared.file.into_inner().writer.into_inner().map_err(|error| explain(&self.shared.path, error))
+        let Shared { path, schema, columns, file, .. } = self.shared;
+        let hint =
+            Schema::new_with_metadata(columns.iter().map(Column::hint).collect::<Vec<_>>(), schema.metadata().clone());
+        let mut writer = file.into_inner().writer;
+        writer.append_key_value_metadata(KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&hint)));
+        writer.into_inner().map_err(|error| explain(&path, error))
     }
 }
 
@@ -187,10 +191,24 @@ impl Writer for GroupWriter<'_> {
 
 impl Shared {
     fn encode(&self, batch: RecordBatch, group: &mut Group) -> Result<()> {
-        let fields = self.schema.fields().iter().zip(batch.columns());
-        let fields: Vec<_> = fields.map(|(field, array)| as_encoded(field, array.data_type())).collect();
-        let batch = convert(batch, &Arc::new(Schema::new(fields)))?;
-        group.encode(&batch, &self.encoders).map_err(|error| explain(&self.path, error))
+        let fail = |error| explain(&self.path, error);
+        if group.rows == 0 {
+            // The index of the row group matters only for encryption.
+            group.columns = self.encoders.create_column_writers(0).map_err(fail)?;
+        }
+        let mut writers = group.columns.iter_mut();
+        for (column, array) in self.columns.iter().zip(batch.columns()) {
+            let (field, array) = column.encode(array).map_err(|error| match error {
+                Error::Arrow(ArrowError::CastError(words)) => {
+                    failure(&self.path, format!("column {:?}: {words}", column.encoded.name()))
+                }
+                other => other,
+            })?;
+            let leaves = compute_leaves(&field, &array).map_err(fail)?;
+            leaves.iter().zip(&mut writers).try_for_each(|(leaf, writer)| writer.write(leaf)).map_err(fail)?;
+        }
+        group.rows += batch.num_rows();
+        Ok(())
     }
 
     /// Appends the short parts so far, and then `group`.
@@ -206,7 +224,14 @@ impl Shared {
                 file.footer_room.push(file.pages.reserve(FOOTER_STEP)?);
             }
             let mut group = file.writer.next_row_group().map_err(fail)?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(fail)?;
+            let categories = self.columns.iter().flat_map(|column| &column.categories);
+            for ((chunk, categories), stored) in chunks.into_iter().zip(categories).zip(self.stored.columns()) {
+                let outcome = match categories {
+                    Some(categories) => category_chunk::append(chunk, &categories.values(), stored.clone(), &mut group),
+                    None => chunk.append_to_row_group(&mut group),
+                };
+                outcome.map_err(fail)?;
+            }
             group.close().map_err(fail)?;
         }
         Ok(())
@@ -214,19 +239,6 @@ impl Shared {
 }
 
 impl Group {
-    fn encode(&mut self, batch: &RecordBatch, encoders: &ArrowRowGroupWriterFactory) -> Result<(), ParquetError> {
-        if self.rows == 0 {
-            // The index of the row group matters only for encryption.
-            self.columns = encoders.create_column_writers(0)?;
-        }
-        let mut columns = self.columns.iter_mut();
-        for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            compute_leaves(field, array)?.iter().zip(&mut columns).try_for_each(|(leaf, column)| column.write(leaf))?;
-        }
-        self.rows += batch.num_rows();
-        Ok(())
-    }
-
     fn is_full(&self, most_bytes: usize) -> bool {
         self.rows >= MOST_GROUP_ROWS
             || self.columns.iter().map(ArrowColumnWriter::memory_size).sum::<usize>() >= most_bytes
@@ -237,48 +249,12 @@ impl Group {
     }
 }
 
-/// The codec, and what it keeps for each column between pages.
-fn codec(compression: Compression) -> (Codec, usize) {
-    match compression {
-        Compression::None => (Codec::UNCOMPRESSED, 0),
-        Compression::Snappy => (Codec::SNAPPY, 0),
-        Compression::Lz4 => (Codec::LZ4_RAW, 0),
-        Compression::Gzip => (Codec::GZIP(Default::default()), 0),
-        Compression::Brotli => (Codec::BROTLI(Default::default()), 0),
-        Compression::Zstd => (Codec::ZSTD(Default::default()), 768 << 10),
-    }
-}
-
-/// The keys up to the first that is not a plain column of the file.
-fn sorting_columns(stored: &SchemaDescriptor, order: &[(String, SortOptions)]) -> Option<Vec<SortingColumn>> {
-    let column = |(name, options): &(String, SortOptions)| {
-        let leaf = stored.columns().iter().position(|leaf| leaf.path().parts() == std::slice::from_ref(name))?;
-        Some(SortingColumn {
-            column_idx: leaf as i32,
-            descending: options.descending,
-            nulls_first: options.nulls_first,
-        })
-    };
-    Some(order.iter().map_while(column).collect::<Vec<_>>()).filter(|columns| !columns.is_empty())
-}
-
 fn used_bytes(batch: &RecordBatch) -> usize {
     let used = |array: &ArrayRef| match array.data_type() {
         DataType::Utf8View | DataType::BinaryView => array.get_buffer_memory_size(),
         _ => array.to_data().get_slice_memory_size().unwrap_or(0),
     };
     batch.columns().iter().map(used).sum()
-}
-
-/// The declared field, or the same with the type at hand if Parquet stores both alike.
-fn as_encoded(declared: &FieldRef, at_hand: &DataType) -> FieldRef {
-    use DataType::*;
-    let is_alike = match (declared.data_type(), at_hand) {
-        (Utf8 | LargeUtf8, Utf8View) | (Binary | LargeBinary, BinaryView) => true,
-        (&Decimal128(precision @ 10..=18, scale), other) => *other == Decimal64(precision, scale),
-        _ => false,
-    };
-    if is_alike { Arc::new((**declared).clone().with_data_type(at_hand.clone())) } else { declared.clone() }
 }
 
 /// Names the system's error itself, where there is one.

@@ -1,28 +1,10 @@
-//! What the `pagestore` and `pagestore-sql` commands must do alike.
+//! What a command says of a job that has ended.
 
 use std::io;
-use std::path::Path;
 
-use bytesize::ByteSize;
 use pagestore_rows::pagestore::Stats;
 use pagestore_rows::{Driver, Error};
 use serde_json::{Value, json};
-
-/// `--memory`, or else 70% of the memory that is available to the process.
-pub fn budget_or_default(memory: Option<ByteSize>) -> usize {
-    let default = || {
-        let mut system = sysinfo::System::new();
-        system.refresh_memory();
-        let limit = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
-        system.available_memory().min(limit) / 10 * 7
-    };
-    memory.map_or_else(default, |size| size.0) as usize
-}
-
-/// `--spill-dir`, if it names a place on S3.
-pub fn s3_url(spill_dir: &Path) -> Option<&str> {
-    spill_dir.to_str().filter(|dir| dir.starts_with("s3://"))
-}
 
 /// What `--stats` says about the budget.
 pub fn stats_json(stats: &Stats, driver: &Driver) -> Value {
