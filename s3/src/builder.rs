@@ -25,7 +25,7 @@ pub struct S3StoreBuilder {
 impl S3Store {
     /// A store under `url`, such as `s3://bucket/prefix`. It makes a folder of its own there.
     pub fn builder(url: impl Into<String>) -> S3StoreBuilder {
-        S3StoreBuilder { url: url.into(), options: Vec::new(), object_bytes: 8 << 20, retries: 5 }
+        S3StoreBuilder { url: url.into(), options: Vec::new(), object_bytes: 8 << 20, retries: usize::MAX }
     }
 }
 
@@ -56,7 +56,7 @@ impl S3StoreBuilder {
         self.object_bytes((bytes / 32).clamp(1 << 20, 16 << 20))
     }
 
-    /// How often a request that fails is sent again, within two minutes. The default is 5.
+    /// How often a request that fails is sent again, at most. By default it is for as long as two minutes last.
     pub fn retries(self, retries: usize) -> Self {
         Self { retries, ..self }
     }
@@ -76,14 +76,14 @@ impl S3StoreBuilder {
             fastrand::u128(..) ^ u128::from(std::process::id())
         );
         let folder = Path::parse(folder).map_err(|error| invalid(error.to_string()))?;
-        let client = self.s3_client(bucket).map_err(|error| invalid(error.to_string()))?;
-        let remote = Remote::open(client, folder)?;
+        let client = |retries| self.s3_client(bucket, retries).map_err(|error| invalid(error.to_string()));
+        let remote = Remote::open(client(self.retries)?, client(0)?, folder)?;
         Ok(S3Store::new(remote, self.url, (self.object_bytes / PAGE_SIZE).clamp(1, MOST_OBJECT_PAGES)))
     }
 
-    fn s3_client(&self, bucket: &str) -> object_store::Result<Arc<dyn ObjectStore>> {
+    fn s3_client(&self, bucket: &str, retries: usize) -> object_store::Result<Arc<dyn ObjectStore>> {
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() };
-        let retry = RetryConfig { backoff, max_retries: self.retries, retry_timeout: Duration::from_secs(120) };
+        let retry = RetryConfig { backoff, max_retries: retries, retry_timeout: Duration::from_secs(120) };
         let mut builder = AmazonS3Builder::new().with_retry(retry);
         for (key, value) in &self.options {
             let key = key.to_lowercase().parse()?;

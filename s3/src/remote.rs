@@ -1,11 +1,13 @@
 //! Numbered objects in a folder, reached from threads that know nothing of async code.
 
+use std::error::Error;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
 use bytes::Bytes;
+use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use parking_lot::{Condvar, Mutex};
@@ -44,7 +46,13 @@ pub(crate) struct Remote {
 }
 
 impl Remote {
-    pub(crate) fn open(client: Arc<dyn ObjectStore>, folder: Path) -> io::Result<(Arc<Self>, Threads)> {
+    /// `impatient` is `client` without retries. A server that accepts no connection at the start is most likely a wrong
+    /// setting, which should not take two minutes to show.
+    pub(crate) fn open(
+        client: Arc<dyn ObjectStore>,
+        impatient: Arc<dyn ObjectStore>,
+        folder: Path,
+    ) -> io::Result<(Arc<Self>, Threads)> {
         let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("pagestore-s3").enable_all().build()?;
         let (handle, threads) = (runtime.handle().clone(), Threads(Some(runtime)));
         let (requests, unfinished, finished, has_failed_to_delete) = Default::default();
@@ -53,7 +61,11 @@ impl Remote {
             Self { client, folder, runtime: handle, requests, unfinished, finished, deletions, has_failed_to_delete };
         let (client, probe) = (remote.client.clone(), remote.folder.clone().join("probe"));
         remote.wait_for(async move {
-            client.put(&probe, "pagestore".into()).await?;
+            match impatient.put(&probe, "pagestore".into()).await {
+                Ok(_) => {}
+                Err(error) if is_unreachable(&error) => return Err(error),
+                Err(_) => drop(client.put(&probe, "pagestore".into()).await?),
+            }
             client.delete(&probe).await
         })?;
         Ok((Arc::new(remote), threads))
@@ -124,6 +136,11 @@ impl Remote {
         self.runtime.spawn(async move { sender.send(request.await) });
         receiver.recv().map_err(io::Error::other)?.map_err(io::Error::other)
     }
+}
+
+fn is_unreachable(error: &object_store::Error) -> bool {
+    std::iter::successors(error.source(), |&cause| cause.source())
+        .any(|cause| cause.downcast_ref::<HttpError>().is_some_and(|http| http.kind() == HttpErrorKind::Connect))
 }
 
 impl Drop for Threads {

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use object_store::ObjectStore;
 use object_store::aws::AmazonS3Builder;
@@ -124,4 +125,29 @@ fn a_wrong_place_is_refused_at_once() {
     );
     let stranger = builder(&server, &format!("s3://{BUCKET}")).option("aws_secret_access_key", "wrong");
     assert!(stranger.open().is_err_and(|error| error.to_string().contains("403")));
+}
+
+#[test]
+fn a_request_is_sent_again_for_as_long_as_the_server_is_unavailable() {
+    let server = Server::in_process();
+    server.fail_next(u64::MAX);
+    let store = std::thread::scope(|scope| {
+        let opening = scope.spawn(|| builder(&server, &format!("s3://{BUCKET}/patient")).open());
+        std::thread::sleep(Duration::from_secs(5));
+        server.fail_next(0);
+        opening.join().unwrap().unwrap()
+    });
+    let stored = write(&store, &[1]).unwrap();
+    server.fail_next(6);
+    store.flush().unwrap();
+    assert_eq!(read(&store, stored, 1).unwrap(), [1]);
+}
+
+#[test]
+fn a_server_that_is_not_there_is_not_waited_for() {
+    let absent = builder(&Server::in_process(), &format!("s3://{BUCKET}"));
+    // The listener closes in the background.
+    std::thread::sleep(Duration::from_millis(200));
+    let message = absent.open().err().unwrap().to_string();
+    assert!(message.contains("127.0.0.1") && !message.contains("retries"), "{message}");
 }
