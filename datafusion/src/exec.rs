@@ -1,8 +1,9 @@
-//! The node in a DataFusion plan that runs one of pagestore's operators, once for all its partitions.
+//! The node in a DataFusion plan that runs one of pagestore's operators or readers, once for all its partitions.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -10,6 +11,7 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, EmptyRecordBatchStream, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
+    Statistics, StatisticsArgs, apply_expression_roots,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use pagestore_rows::internal::Allowance;
@@ -22,12 +24,19 @@ use crate::input::{PlanSource, Setting};
 use crate::metrics::Metrics;
 use crate::operators::Operator;
 use crate::output::{Job, QueueSink};
+use crate::scan::Scan;
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
+#[derive(Clone)]
+pub(crate) enum Work {
+    Operator(Arc<Operator>),
+    Scan(Arc<dyn Scan>),
+}
+
 pub(crate) struct PagestoreExec {
     pages: BufferManager,
-    operator: Arc<Operator>,
+    pub(crate) work: Work,
     children: Vec<Plan>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
@@ -52,31 +61,34 @@ struct Admitted {
 }
 
 impl PagestoreExec {
-    pub(crate) fn new(
-        pages: &BufferManager,
-        operator: Arc<Operator>,
-        children: Vec<Plan>,
-        properties: Arc<PlanProperties>,
-    ) -> Self {
+    pub(crate) fn new(pages: &BufferManager, work: Work, children: Vec<Plan>, properties: Arc<PlanProperties>) -> Self {
         let (metrics, state) = Default::default();
-        Self { pages: pages.clone(), operator, children, properties, metrics, state }
+        Self { pages: pages.clone(), work, children, properties, metrics, state }
     }
 
     fn is_ordered(&self) -> bool {
-        self.operator.order.is_some()
+        match &self.work {
+            Work::Operator(operator) => operator.order.is_some(),
+            Work::Scan(_) => self.properties.partitioning.partition_count() == 1,
+        }
     }
 
     /// This node without its empty partitions, if it puts all rows into the first.
     pub(crate) fn in_one_partition(&self) -> Option<Plan> {
         let properties = (*self.properties).clone().with_partitioning(Partitioning::UnknownPartitioning(1));
-        let node = Self::new(&self.pages, self.operator.clone(), self.children.clone(), Arc::new(properties));
+        let node = Self::new(&self.pages, self.work.clone(), self.children.clone(), Arc::new(properties));
         self.is_ordered().then(|| Arc::new(node) as _)
     }
 
     fn admit(&self) -> pagestore_rows::Result<Admitted> {
         let setting = Arc::new(OnceLock::new());
         let input = |plan: &Plan| Batches::new(PlanSource { plan: plan.clone(), setting: setting.clone() });
-        let batches = self.operator.run(&self.pages, self.children.iter().map(input).collect(), self.schema())?;
+        let batches = match &self.work {
+            Work::Operator(operator) => {
+                operator.run(&self.pages, self.children.iter().map(input).collect(), self.schema())?
+            }
+            Work::Scan(scan) => scan.read(&self.pages)?,
+        };
         Ok(Admitted { batches, for_output: QueueSink::allowance(&self.pages)?, setting })
     }
 
@@ -145,8 +157,9 @@ pub(crate) fn admit_all(plans: &[Plan]) -> Result<()> {
     })
 }
 
-pub(crate) fn count_ours(plan: &Plan) -> usize {
-    usize::from(plan.is::<PagestoreExec>()) + plan.children().into_iter().map(count_ours).sum::<usize>()
+pub(crate) fn count_operators(plan: &Plan) -> usize {
+    let is_operator = plan.downcast_ref::<PagestoreExec>().is_some_and(|ours| matches!(ours.work, Work::Operator(_)));
+    usize::from(is_operator) + plan.children().into_iter().map(count_operators).sum::<usize>()
 }
 
 fn for_each_of_ours(plans: &[Plan], visit: &mut dyn FnMut(&PagestoreExec) -> Result<()>) -> Result<()> {
@@ -173,7 +186,10 @@ impl Drop for Below {
 
 impl ExecutionPlan for PagestoreExec {
     fn name(&self) -> &str {
-        self.operator.name
+        match &self.work {
+            Work::Operator(operator) => operator.name,
+            Work::Scan(_) => "PagestoreScan",
+        }
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -188,11 +204,14 @@ impl ExecutionPlan for PagestoreExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        datafusion::physical_plan::apply_expression_roots(self.operator.expressions(), visit)
+        match &self.work {
+            Work::Operator(operator) => apply_expression_roots(operator.expressions(), visit),
+            Work::Scan(_) => Ok(TreeNodeRecursion::Continue),
+        }
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self::new(&self.pages, self.operator.clone(), children, self.properties.clone())))
+        Ok(Arc::new(Self::new(&self.pages, self.work.clone(), children, self.properties.clone())))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
@@ -209,19 +228,32 @@ impl ExecutionPlan for PagestoreExec {
     fn metrics(&self) -> Option<MetricsSet> {
         Some(self.metrics.clone_inner())
     }
+
+    fn statistics_from_inputs(&self, _: &[Arc<Statistics>], _: &StatisticsArgs) -> Result<Arc<Statistics>> {
+        let mut statistics = Statistics::new_unknown(&self.schema());
+        if let Work::Scan(scan) = &self.work {
+            statistics.num_rows =
+                scan.row_count_hint().map_or(Precision::Absent, |rows| Precision::Inexact(rows as usize));
+        }
+        Ok(Arc::new(statistics))
+    }
 }
 
 impl DisplayAs for PagestoreExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let description = match &self.work {
+            Work::Operator(operator) => operator.description.clone(),
+            Work::Scan(scan) => scan.to_string(),
+        };
         match format {
-            DisplayFormatType::TreeRender => f.write_str(&self.operator.description),
-            _ => write!(f, "{}: {}", self.operator.name, self.operator.description),
+            DisplayFormatType::TreeRender => f.write_str(&description),
+            _ => write!(f, "{}: {description}", self.name()),
         }
     }
 }
 
 impl fmt::Debug for PagestoreExec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct(self.operator.name).field("children", &self.children).finish_non_exhaustive()
+        f.debug_struct(self.name()).field("children", &self.children).finish_non_exhaustive()
     }
 }

@@ -16,6 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod checked_sum;
 mod errors;
 mod exec;
 mod input;
@@ -25,6 +26,7 @@ mod output;
 mod pool;
 mod promises;
 mod rule;
+mod scan;
 
 use std::sync::Arc;
 
@@ -62,6 +64,8 @@ struct Manual;
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::checked_sum::CheckedSum;
     pub use crate::errors::from_pagestore;
     pub use crate::input::batches_of;
+    pub use crate::scan::{Scan, scan_of, scan_plan};
 }

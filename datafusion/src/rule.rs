@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
 };
 use pagestore_rows::BufferManager;
 
-use crate::exec::{PagestoreExec, Plan, admit_all, count_ours};
+use crate::exec::{PagestoreExec, Plan, Work, admit_all, count_operators};
 use crate::operators::{self, Replacement};
 use crate::promises::{Reliance, has_constants_by_partition, is_by_key};
 
@@ -139,7 +139,7 @@ impl PagestoreRule {
         let properties =
             PlanProperties::new(known, Partitioning::UnknownPartitioning(partitions), emission, Boundedness::Bounded);
         let properties = Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative));
-        Arc::new(PagestoreExec::new(&self.pages, Arc::new(operator), inputs, properties))
+        Arc::new(PagestoreExec::new(&self.pages, Work::Operator(Arc::new(operator)), inputs, properties))
     }
 }
 
@@ -160,7 +160,7 @@ impl PhysicalOptimizerRule for PagestoreRule {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let reliance = Reliance::of_caller(&plan);
         let mut swapped = self.swap(plan.clone(), reliance, config)?;
-        if count_ours(&swapped) * TYPICAL_MINIMUM > self.pages.budget() {
+        if count_operators(&swapped) * TYPICAL_MINIMUM > self.pages.budget() {
             swapped = Self { leaves_small: true, ..self.clone() }.swap(plan, reliance, config)?;
         }
         let plan = SanityCheckPlan::new().optimize(swapped, config)?;

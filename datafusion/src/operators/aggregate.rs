@@ -36,9 +36,7 @@ pub(super) fn replacement(plan: &Plan) -> Option<Replacement> {
         let source = if takes_states(first) { Input::States(next_state) } else { Input::Rows(condition.as_ref()) };
         let (call, own) = Call::new(stock, source, gives_states, &mut columns)?;
         next_state += own.len();
-        let numbered: Vec<_> =
-            own.into_iter().zip(functions.len()..).map(|(own, at)| own.named(format!("result{at}"))).collect();
-        functions.extend(numbered);
+        functions.extend(own);
         calls.push(call);
     }
     let aggregate = Aggregate::by(keys).compute(functions);

@@ -14,8 +14,8 @@ use pagestore_rows::Result;
 
 use super::floats::{self, Use};
 use super::projection::Projection;
-use super::wrapping::WrappingSum;
 use super::{Expression, conform};
+use crate::checked_sum::CheckedSum;
 use crate::errors::from_datafusion;
 
 /// What a function is computed from.
@@ -55,7 +55,7 @@ impl Call {
         let ([argument], parts) = (&stock.expressions()[..], parts_of(stock)?) else { return None };
         let types: Vec<DataType> = match parts[..] {
             [Part::Whole(..)] if gives_states || matches!(input, Input::States(_)) => return None,
-            [Part::Whole(..)] => vec![stock.field().data_type().clone()],
+            [_] if !gives_states => vec![stock.field().data_type().clone()],
             _ => stock.state_fields().ok()?.iter().map(|field| field.data_type().clone()).collect(),
         };
         if types.len() != parts.len()
@@ -71,7 +71,11 @@ impl Call {
                 part.of(&(Arc::new(Column::new("state", first + at)) as _), None, state, columns)
             }
         };
-        let functions = parts.iter().zip(&types).enumerate().map(function).collect::<Option<_>>()?;
+        let mut functions: Vec<_> = parts.iter().zip(&types).enumerate().map(function).collect::<Option<_>>()?;
+        // An error shows the name of the last. The count of an average cannot overflow.
+        let last = functions.pop()?.named(stock.name());
+        let counts = functions.into_iter().map(|count| count.named(format!("count in {}", stock.name())));
+        let functions = counts.chain([last]).collect();
         Some((Self { stock: stock.clone(), types, gives_states }, functions))
     }
 
@@ -111,7 +115,7 @@ fn parts_of(stock: &AggregateFunctionExpr) -> Option<Vec<Part>> {
             is::<count::Count>(stock).then(|| vec![Part::Whole(Function::count_distinct, Use::Order)])
         }
         _ if is::<count::Count>(stock) => Some(vec![Part::Count]),
-        _ if is::<sum::Sum>(stock) => Some(vec![Part::Sum]),
+        _ if is::<sum::Sum>(stock) || is::<CheckedSum>(stock) => Some(vec![Part::Sum]),
         _ if is::<average::Avg>(stock) => Some(vec![Part::Count, Part::Sum]),
         _ if is::<variance::VarianceSample>(stock) => spread(Function::var_samp),
         _ if is::<variance::VariancePopulation>(stock) => spread(Function::var_pop),
@@ -140,17 +144,13 @@ impl Part {
             (Self::Min | Self::Max, ..) if given.is_nested() => None,
             (Self::Min, ..) => column(Use::Order).map(Function::min),
             (Self::Max, ..) => column(Use::Order).map(Function::max),
-            // No table has enough rows for a sum of such decimals to overflow.
-            (Self::Sum, DataType::Float64, DataType::Float64)
-            | (Self::Sum, DataType::Decimal128(..=18, _), DataType::Decimal128(..)) => {
-                column(Use::Value).map(Function::sum)
-            }
-            (Self::Sum, DataType::Int64, DataType::Int64)
-            | (Self::Sum, DataType::UInt64, DataType::UInt64)
-            | (Self::Sum, DataType::Decimal128(..), DataType::Decimal128(..)) => {
-                Some(Function::custom("sum", WrappingSum(state.clone()), [column(Use::Value)?]))
-            }
+            (Self::Sum, DataType::Float64, DataType::Float64) => column(Use::Value).map(Function::sum),
+            (Self::Sum, given, state) if is_exact(given) && is_exact(state) => column(Use::Value).map(Function::sum),
             (Self::Sum, ..) => None,
         }
     }
+}
+
+fn is_exact(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..) | DataType::Decimal256(..))
 }

@@ -7,7 +7,6 @@ mod join;
 mod projection;
 mod sort;
 mod substr;
-mod wrapping;
 
 use std::sync::Arc;
 

@@ -82,14 +82,14 @@ fn assert_all_ours(plans: &[String]) {
 }
 
 #[test]
-fn floats_compare_and_sums_overflow_as_in_datafusion() {
+fn floats_compare_and_sums_add_up_as_in_datafusion() {
     let queries = [
         "select id, f from a order by f, id",
         "select id, f from a order by cast(f as real) desc nulls last, s nulls first, id limit 70 offset 5",
         "select f, count(*) from a group by f",
         "select min(f), max(f), count(distinct f), count(distinct g) from a",
         "select count(*) from a join b using (f)",
-        "select g, sum(big), sum(cast(big - 1 as bigint unsigned)), sum(price), avg(price), sum(wide), avg(k) from a group by g",
+        "select g, sum(big / 999), sum(cast(big / 500 as bigint unsigned)), sum(price), avg(price), sum(wide), avg(k) from a group by g",
         "select k, min(s), max(price), min(g), avg(price), count(f), bool_or(big % 2 = 0) from a group by k",
         "select g, count(*) filter (where f > 0), sum(k) filter (where price < 0), round(stddev(k), 6) from a group by g",
         "select sum(9 / (k % 3)) filter (where k % 3 <> 0), count(1 / (k - k)) filter (where k < 0) from a",
@@ -98,6 +98,17 @@ fn floats_compare_and_sums_overflow_as_in_datafusion() {
     ];
     for partitions in [1, 3] {
         assert_all_ours(&compare(&queries, 600, 64, partitions).0);
+    }
+}
+
+#[test]
+fn a_sum_that_overflows_is_an_error() {
+    let context = session(Some(&pages(64)), 3);
+    register(&context, 600, 3);
+    for sum in ["sum(big)", "sum(cast(big as bigint unsigned))", "sum(cast(big as decimal(38, 19)))"] {
+        let outcome =
+            block_on(async { context.sql(&format!("select g, {sum} from a group by g")).await?.collect().await });
+        assert!(outcome.unwrap_err().to_string().contains("\"sum(a.big)\" does not fit its type"), "{sum}");
     }
 }
 

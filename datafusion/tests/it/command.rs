@@ -1,6 +1,7 @@
 //! The `pagestore-sql` command: alone, on S3 and on three workers.
 
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -50,10 +51,14 @@ impl Folder {
         output.unwrap().write(&Driver::new(1), batches).unwrap();
     }
 
-    /// It has no environment, so it knows of no S3 but the one that a test names.
+    pub fn save(&self, name: &str, text: &str) {
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    /// It knows of no S3 but the one that a test names, and of no secret but the one in this folder.
     fn program(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pagestore-sql"));
-        command.env_clear().current_dir(self.0.path());
+        command.env_clear().env("HOME", self.0.path()).current_dir(self.0.path());
         command
     }
 
@@ -75,6 +80,12 @@ impl Folder {
 
     pub fn output(&self, sql: &str, options: &str) -> String {
         String::from_utf8(self.query(sql, options).assert().success().get_output().stdout.clone()).unwrap()
+    }
+
+    /// The message of a query that must end with `status` and print no rows.
+    pub fn error(&self, sql: &str, options: &str, status: i32) -> String {
+        String::from_utf8(self.query(sql, options).assert().code(status).stdout("").get_output().stderr.clone())
+            .unwrap()
     }
 
     pub fn stats(&self, name: &str) -> serde_json::Value {
@@ -215,18 +226,35 @@ fn a_killed_worker_is_named() {
 }
 
 #[test]
-fn text_as_people_save_it_gives_the_same_answer_and_no_copy_is_left() {
-    let (folder, sql) = (Folder::new(), "select shop, sum(price) as total, max(day) as last from sales group by shop");
-    std::fs::create_dir(folder.path("spill")).unwrap();
-    for text in [
-        "shop,price,day\nnorth,1.25,2024-01-31\nnorth,2.5,2024-02-13\n",
-        "\u{feff}Sales\r\n\r\nshop;price;day\r\nnorth;1,25;31.1.2024\r\n;;\r\nnorth;2,5;13.2.2024\r\n",
-    ] {
-        std::fs::write(folder.path("sales.csv"), text).unwrap();
-        assert_eq!(folder.output(sql, "--spill-dir spill -o -"), "shop,total,last\nnorth,3.75,2024-02-13\n");
-        assert_eq!(folder.path("spill").read_dir().unwrap().count(), 0);
+fn workers_share_a_table_of_text_whose_types_change_late() {
+    let folder = Folder::new();
+    let rows: String = (0..300_000).map(|row| format!("{};{row};007\n", row % 5)).collect();
+    folder.save("t.csv", &format!("k;v;zip\n{rows}4;0,5;7\n"));
+    let (_workers, options) = three_workers(&folder);
+    let sql = "select k, count(*), sum(v), max(zip + 1) from t group by k order by k";
+    let answer = folder.output(sql, &format!("{options} --types zip=int"));
+    assert!(
+        answer.ends_with("\n4,60001,9000090000.5,8\n") && answer == folder.output(sql, "--types zip=int"),
+        "{answer}"
+    );
+    assert!(folder.output(&format!("explain {sql}"), &format!("{options} --types zip=int")).contains("share=3 of 3"));
+    let join = "select count(*) as n from t a join (select max(v) as v from t group by k) b using (v)";
+    assert_eq!(folder.output(join, &options.replace("threads 2", "threads 1")), "n\n5\n");
+}
+
+#[test]
+fn a_worker_serves_only_those_who_have_its_secret() {
+    let (folder, sql) = (Folder::new(), "select k, count(*) as n from t group by k");
+    folder.save("t.csv", "k\n1\n1\n");
+    let (_workers, options) = three_workers(&folder);
+    let made = std::fs::metadata(folder.path(".config/pagestore/secret")).unwrap();
+    assert_eq!(made.permissions().mode() & 0o777, 0o600);
+    assert_eq!(folder.output(sql, &options), "k,n\n1,2\n");
+
+    folder.save("other", "a secret that no worker has");
+    for (mode, words) in [(0o600, "another secret"), (0o644, "chmod 600")] {
+        std::fs::set_permissions(folder.path("other"), std::fs::Permissions::from_mode(mode)).unwrap();
+        let message = folder.error(sql, &format!("{options} --secret-file other"), 1);
+        assert!(message.contains(words), "{message}");
     }
-    std::fs::write(folder.path("sales.csv"), "shop,price\na,1\nb,20\nc,n/a\nd,3\n").unwrap();
-    let warning = folder.query("select max(price) from sales", "").assert().success().get_output().stderr.clone();
-    assert!(String::from_utf8(warning).unwrap().contains(r#"column "price" is read as text, because of "n/a""#));
 }

@@ -6,6 +6,8 @@ mod command;
 mod logic_tests;
 mod running;
 #[cfg(feature = "command")]
+mod tables;
+#[cfg(feature = "command")]
 mod tpch;
 
 use datafusion::arrow::array::RecordBatch;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
+use pagestore_query::{Reading, Writing};
 use url::Url;
 
 const EXAMPLES: &str = "Examples:
@@ -21,20 +22,20 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
     #[command(flatten)]
-    pub query: Query,
-    #[command(flatten)]
     pub limits: Limits,
+    #[command(flatten)]
+    pub query: Query,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run parts of other processes' queries. It trusts whoever can reach it
+    /// Run parts of other processes' queries, for whoever has its secret
     Worker(Worker),
 }
 
 #[derive(Args)]
 pub struct Query {
-    /// A Parquet, CSV, TSV, JSON Lines or Arrow file, or a folder of them
+    /// A Parquet, CSV, TSV, JSON Lines or Arrow file, a folder of them, or - for standard input
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = table, num_args = 1..)]
     pub tables: Vec<(String, PathBuf)>,
     /// Statements, of which the last one's rows are written
@@ -46,6 +47,9 @@ pub struct Query {
     /// Spread the query over these workers, which must see the files under the same paths
     #[arg(long, value_name = "URL,URL", value_delimiter = ',', value_parser = worker_url)]
     pub workers: Vec<Url>,
+    /// The secret that the workers have [default: ~/.config/pagestore/secret]
+    #[arg(long, value_name = "FILE", requires = "workers")]
+    pub secret_file: Option<PathBuf>,
     /// Write to FILE, whole or not at all; its extension picks the format [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -55,6 +59,10 @@ pub struct Query {
     /// Write rows, time, memory and spill to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub writing: Writing,
 }
 
 #[derive(Args)]
@@ -62,6 +70,9 @@ pub struct Worker {
     /// Where to accept work; port 0 takes a free one. The address is printed
     #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:7001")]
     pub listen: SocketAddr,
+    /// The secret that a query must have; made if there is none [default: ~/.config/pagestore/secret]
+    #[arg(long, value_name = "FILE")]
+    pub secret_file: Option<PathBuf>,
     /// When told to stop, write memory and spill to FILE, as JSON
     #[arg(long, value_name = "FILE")]
     pub stats: Option<PathBuf>,
@@ -71,7 +82,7 @@ pub struct Worker {
 
 #[derive(Args)]
 pub struct Limits {
-    /// The budget, as in 256MiB or 2G; DataFusion's scans are outside it [default: 70% of what is available]
+    /// The budget, as in 256MiB or 2G; scans may be outside it [default: 70% of what is available]
     #[arg(long, value_name = "SIZE")]
     pub memory: Option<ByteSize>,
     /// Use at most N threads for each operator [default: all cores]

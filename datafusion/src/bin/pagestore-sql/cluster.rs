@@ -19,11 +19,14 @@ use pagestore_datafusion::{BufferManager, PagestoreRule};
 use pagestore_files::internal::Target;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
+use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::{Server, TcpIncoming};
 use url::Url;
 
 use crate::resources::Resources;
-use crate::{Result, args, start};
+use crate::secret::Secret;
+use crate::shipping::{self, ScanCodec};
+use crate::{Result, args, dialect, start};
 
 const CONNECTION_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -52,8 +55,15 @@ pub fn swap_outside_stages(
     Ok(rule(pages).optimize(plan, config)?)
 }
 
-pub fn distributing(builder: SessionStateBuilder, workers: &[Url]) -> Result<SessionStateBuilder> {
-    let builder = builder.with_distributed_worker_resolver(Listed(workers.to_vec()));
+pub fn distributing(
+    builder: SessionStateBuilder,
+    query: &args::Query,
+    pages: &BufferManager,
+) -> Result<SessionStateBuilder> {
+    let builder = builder.with_distributed_worker_resolver(Listed(query.workers.clone()));
+    let builder =
+        builder.with_distributed_passthrough_headers(Secret::read(query.secret_file.as_deref())?.headers())?;
+    let builder = shipping::sharing_scans(builder, query.workers.len(), pages);
     let builder = start::when_all_are_ready(builder).with_distributed_planner();
     // Metrics are matched to nodes by position, and a worker's plan has other nodes.
     let builder = builder.with_distributed_metrics_collection(false)?;
@@ -79,14 +89,20 @@ pub async fn check(workers: &[Url]) -> Result<()> {
 /// Runs until it gets SIGINT or SIGTERM.
 pub fn serve(args: &args::Worker, resources: &Resources) -> Result<()> {
     let (rule, threads) = (Arc::new(rule(&resources.pages).admitting_at_once()), resources.driver.threads());
+    let (secret, codec) = (Secret::read_or_make(args.secret_file.as_deref())?, ScanCodec::new(resources));
+    let headers = secret.headers();
     let session = move |query: WorkerQueryContext| {
         let rule = rule.clone();
         let swap = move |stage: WorkerPlanRewriteEvent<'_>| {
             rule.optimize(stage.plan, stage.session_config.options()).map(WorkerPlanRewriteEventResponse::new)
         };
-        let mut builder = query.builder.with_distributed_worker_plan_rewrite_handler(swap);
+        let builder = dialect::with_checked_functions(query.builder).with_distributed_user_codec(codec.clone());
+        let mut builder = builder.with_distributed_worker_plan_rewrite_handler(swap);
         builder.config().get_or_insert_default().options_mut().execution.target_partitions = threads;
-        std::future::ready(Ok(builder.build()))
+        // Workers ask each other for rows, too.
+        std::future::ready(
+            builder.with_distributed_passthrough_headers(headers.clone()).map(SessionStateBuilder::build),
+        )
     };
     let worker = Worker::from_session_builder(session).with_runtime_env(resources.environment(false)?);
     let stats_file = args.stats.clone().map(Target::file).transpose()?;
@@ -97,7 +113,8 @@ pub fn serve(args: &args::Worker, resources: &Resources) -> Result<()> {
             listener.map_err(|error| format!("cannot listen on {}: {error}. Choose another --listen", args.listen))?;
         writeln!(io::stdout(), "listening on http://{}", listener.local_addr()?)?;
         let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-        let serving = Server::builder().add_service(worker.into_worker_server()).serve_with_incoming(incoming);
+        let guarded = InterceptedService::new(worker.into_worker_server(), secret);
+        let serving = Server::builder().add_service(guarded).serve_with_incoming(incoming);
         match select(Box::pin(serving), select(Box::pin(interrupt.recv()), Box::pin(terminate.recv()))).await {
             Either::Left((outcome, _)) => Ok(outcome?),
             Either::Right(_) => Result::Ok(()),

@@ -3,18 +3,38 @@
 use std::error::Error;
 
 use datafusion::error::DataFusionError;
-use pagestore_files::internal::is_closed_pipe;
+use pagestore_query::is_closed_pipe;
+use pagestore_rows::Error as OwnError;
 
-pub fn explain(error: &(dyn Error + 'static)) -> (String, u8) {
-    if error.downcast_ref().is_some_and(is_closed_pipe) {
-        return (String::new(), 0);
-    }
-    match (error.downcast_ref().map(DataFusionError::find_root), error.downcast_ref()) {
-        (Some(DataFusionError::SQL(..) | DataFusionError::Plan(_) | DataFusionError::SchemaError(..)), _)
-        | (_, Some(pagestore_rows::Error::Invalid(_) | pagestore_rows::Error::UnsupportedType { .. })) => {
-            (error.to_string(), 2)
+type AnyError = dyn Error + 'static;
+
+/// `error`, and what led to it.
+pub fn causes(error: &AnyError) -> impl Iterator<Item = &AnyError> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// Whether DataFusion could make no sense of the SQL.
+pub fn is_wrong_sql(error: &AnyError) -> bool {
+    matches!(
+        error.downcast_ref().map(DataFusionError::find_root),
+        Some(DataFusionError::SQL(..) | DataFusionError::Plan(_) | DataFusionError::SchemaError(..))
+    )
+}
+
+pub fn explain(error: &AnyError) -> (String, u8) {
+    let root = error.downcast_ref().map(DataFusionError::find_root);
+    // What DataFusion adds to an error of ours is only where it passed through.
+    let own = causes(error)
+        .filter_map(|cause| cause.downcast_ref::<OwnError>())
+        .find(|own| !matches!(own, OwnError::Arrow(_)));
+    match (own, root) {
+        (Some(own), _) if is_closed_pipe(own) => (String::new(), 0),
+        (Some(own @ (OwnError::Invalid(_) | OwnError::UnknownColumn { .. } | OwnError::UnsupportedType { .. })), _) => {
+            (own.to_string(), 2)
         }
-        (Some(DataFusionError::ResourcesExhausted(_)), _) => {
+        (Some(own), _) => (own.to_string(), 1),
+        (_, Some(root)) if is_wrong_sql(error) => (root.to_string(), 2),
+        (_, Some(DataFusionError::ResourcesExhausted(_))) => {
             (format!("{error} (--memory sets the budget of each process)"), 1)
         }
         _ => (error.to_string(), 1),

@@ -1,10 +1,18 @@
 //! The `pagestore-sql` command: SQL over files, on one machine or on several.
 
 mod args;
+mod arithmetic;
 mod cluster;
+mod columns;
+mod dialect;
 mod failure;
+mod ordering;
+mod output;
 mod query;
 mod resources;
+mod scan;
+mod secret;
+mod shipping;
 mod start;
 mod tables;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use pagestore_datafusion::{BufferManager, PagestorePool};
-use pagestore_files::internal::{budget_or_default, s3_url, stats_json};
+use pagestore_query::{budget_or_default, s3_url, stats_json};
 use pagestore_rows::Driver;
 use pagestore_s3::S3Store;
 use serde_json::Value;

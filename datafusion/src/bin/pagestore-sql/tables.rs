@@ -1,101 +1,101 @@
-//! Makes files known to DataFusion. It reads Parquet itself, and gets a Parquet copy of anything else.
+//! Opens the tables as `pagestore` does, and makes them known to DataFusion.
 //!
-//! Its own CSV reader knows one dialect, and would take a title for the header or a row of semicolons for one cell.
+//! DataFusion's own reader gets the Parquet files in which it would find just the same columns, because it skips
+//! the row groups that a filter rules out. All other tables are streamed.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use datafusion::prelude::{ParquetReadOptions, SessionContext};
-use pagestore_files::internal::{JobInput, files_under};
-use pagestore_files::{Format, Input, Output};
-use pagestore_rows::internal::printable;
-use tempfile::TempDir;
-use tokio::signal::unix::{SignalKind, signal};
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl};
+use datafusion::prelude::SessionContext;
+use pagestore_files::OpenInput;
+use pagestore_files::internal::JobInput;
+use pagestore_query::{location_of, typed};
+use pagestore_rows::Error;
 use url::Url;
 
 use crate::Result;
+use crate::args::Query;
+use crate::columns::Columns;
 use crate::resources::Resources;
+use crate::scan::{Origin, StreamedTable, TableScan};
 
-/// Holds the copies until it is dropped.
 pub struct Tables {
-    copies: Option<TempDir>,
+    scans: Vec<TableScan>,
+    pub columns: Arc<Columns>,
 }
 
 impl Tables {
-    pub fn register(tables: &[(String, PathBuf)], context: &SessionContext, resources: &Resources) -> Result<Self> {
-        let mut registered = Self { copies: None };
-        for (number, (name, path)) in tables.iter().enumerate() {
-            let fail = |error: &dyn std::fmt::Display| format!("cannot read {}: {error}", path.display());
-            let files =
-                if path.is_dir() { files_under(path).map_err(|error| fail(&error))? } else { vec![path.clone()] };
-            let mut parquet = path.clone();
-            if !files.iter().all(|file| is_plain_parquet(file)) {
-                parquet = registered.folder(resources)?.join(format!("{number}.parquet"));
-                copy_as_parquet(path, &parquet, resources)?;
-            }
-            let whole = parquet.canonicalize().map_err(|error| fail(&error))?;
-            // As a URL, a name with `*` or `[` in it is not taken for a pattern.
-            let url = if whole.is_dir() { Url::from_directory_path(&whole) } else { Url::from_file_path(&whole) };
-            let url = url.map_err(|()| fail(&"it has no URL"))?;
-            let ending = files[0].extension().filter(|_| whole.is_dir()).unwrap_or_default().to_string_lossy();
+    /// With `full_scan`, the types of all tables that can be read twice are found from all their rows.
+    pub fn open(query: &Query, full_scan: bool, resources: &Resources) -> Result<Self> {
+        let Resources { pages, driver, local_dir, .. } = resources;
+        let (mut inputs, mut origins) = (Vec::new(), Vec::new());
+        for (_, path) in &query.tables {
+            let path = if query.workers.is_empty() { path.clone() } else { for_workers(path)? };
+            let (location, mut reading) = (location_of(&path), query.reading.clone());
+            reading.full_scan |= full_scan && location.is_repeatable();
+            inputs.push(reading.open(&reading.input(&[location], local_dir.as_deref(), false), pages, driver)?);
+            origins.push((path, reading));
+        }
+        let (mut scans, mut columns, types) = (Vec::new(), Columns::default(), query.reading.types_for(&inputs)?);
+        for ((input, (path, reading)), types) in inputs.into_iter().zip(origins).zip(types) {
+            let input = typed(input, &types)?;
+            scans.push(TableScan {
+                schema: columns.add(&input, pages)?,
+                input,
+                origin: Origin { path, reading, types },
+            });
+        }
+        Ok(Self { scans, columns: Arc::new(columns) })
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &OpenInput> {
+        self.scans.iter().map(|scan| &scan.input)
+    }
+
+    pub fn register(&self, query: &Query, context: &SessionContext, resources: &Resources) -> Result<()> {
+        // Above a scan with one partition, the planner would leave out the exchanges between its shares.
+        let partitions = if query.workers.is_empty() { 1 } else { resources.driver.threads().max(2) };
+        for ((name, _), scan) in query.tables.iter().zip(&self.scans) {
+            let table: Arc<dyn TableProvider> = match scan.input.plain_parquet_files().and_then(|files| urls_of(&files))
+            {
+                Some(urls) => Arc::new(parquet_table(urls, scan.schema.clone(), context)?),
+                None => {
+                    Arc::new(StreamedTable { all_columns: scan.clone(), pages: resources.pages.clone(), partitions })
+                }
+            };
             // A name is what SQL would make of it, so that `--table Sales=...` can be written as `Sales`.
-            let (table, options) = (TableReference::from(name), ParquetReadOptions::new().file_extension(&ending));
-            resources
-                .runtime()
-                .block_on(context.register_parquet(table, url, options))
-                .map_err(|error| fail(&error))?;
-        }
-        Ok(registered)
-    }
-
-    fn folder(&mut self, resources: &Resources) -> Result<&Path> {
-        let copies = self.copies.take().map_or_else(|| folder_that_signals_remove(resources), Ok)?;
-        Ok(self.copies.insert(copies).path())
-    }
-}
-
-fn is_plain_parquet(file: &Path) -> bool {
-    let extension = file.extension().unwrap_or_default();
-    Format::of_path(&Path::new("file").with_extension(extension)) == Some(Format::Parquet)
-}
-
-fn folder_that_signals_remove(resources: &Resources) -> Result<TempDir> {
-    let parent = resources.local_dir.clone().unwrap_or_else(std::env::temp_dir);
-    let folder = TempDir::with_prefix_in("pagestore-", &parent)
-        .map_err(|error| format!("cannot write to {}: {error}. Use another --spill-dir", parent.display()))?;
-    let _inside = resources.runtime().enter();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-        let (mut signal, path) = (signal(kind)?, folder.path().to_owned());
-        tokio::spawn(async move {
-            if signal.recv().await.is_some() {
-                let _ = std::fs::remove_dir_all(path);
-                std::process::exit(128 + kind.as_raw_value());
+            let name = TableReference::from(name);
+            if context.table_exist(name.clone())? {
+                return Err(Error::Invalid(format!("two tables are called {name}: give each its own name")).into());
             }
-        });
+            context.register_table(name, table)?;
+        }
+        Ok(())
     }
-    Ok(folder)
 }
 
-fn copy_as_parquet(from: &Path, to: &Path, Resources { pages, driver, .. }: &Resources) -> Result<()> {
-    let advice = "`pagestore sort` has those options, and can write Parquet";
-    let copy = || {
-        let mut input = Input::file(from).scan(pages, driver)?;
-        // DataFusion reads numbers with a fraction as floats.
-        for field in input.schema().fields() {
-            if input.is_text() && matches!(field.data_type(), DataType::Decimal128(_, 1..)) {
-                input = input.column_type(field.name(), DataType::Float64)?;
-            }
-        }
-        input.warn_of_mixed_columns();
-        for warning in input.warnings() {
-            let _ = writeln!(io::stderr(), "warning: {} ({advice})", printable(&warning));
-        }
-        Output::file(to).open(pages, input.schema())?.write(driver, input.read(pages)?)
-    };
-    copy().map_err(|error| match error.to_string() {
-        message if message.contains(" --") => format!("{message} ({advice})").into(),
-        _ => error.into(),
-    })
+fn for_workers(path: &Path) -> Result<PathBuf> {
+    if path.as_os_str() == "-" || !location_of(path).is_repeatable() {
+        return Err(Error::Invalid("workers cannot read a stream: save it in a file that they all see".into()).into());
+    }
+    Ok(std::path::absolute(path)?)
+}
+
+/// As a URL, a name with `*` or `[` in it is not taken for a pattern. Some names make no URL.
+fn urls_of(files: &[PathBuf]) -> Option<Vec<ListingTableUrl>> {
+    let url =
+        |file: &PathBuf| ListingTableUrl::try_new(Url::from_file_path(file.canonicalize().ok()?).ok()?, None).ok();
+    files.iter().map(url).collect()
+}
+
+fn parquet_table(urls: Vec<ListingTableUrl>, schema: SchemaRef, context: &SessionContext) -> Result<ListingTable> {
+    let format = ParquetFormat::new().with_options(context.copied_table_options().parquet);
+    let options = ListingOptions::new(Arc::new(format)).with_file_extension("");
+    let config = ListingTableConfig::new_with_multi_paths(urls).with_listing_options(options).with_schema(schema);
+    Ok(ListingTable::try_new(config)?.with_cache(context.runtime_env().cache_manager.get_file_statistic_cache()))
 }

@@ -1,0 +1,108 @@
+//! A table that pagestore's own readers stream into a query.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::TableType;
+use datafusion::logical_expr::Expr;
+use datafusion::physical_plan::ExecutionPlan;
+use pagestore_datafusion::internal::{Scan, scan_plan};
+use pagestore_files::OpenInput;
+use pagestore_files::internal::{JobInput, conform};
+use pagestore_query::{ColumnTypes, READERS_OUTSIDE_BUDGET, Reading};
+use pagestore_rows::internal::batch_of;
+use pagestore_rows::{Batches, BufferManager, Result};
+use tonic::async_trait;
+
+/// All that another process needs to open the same table.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub path: PathBuf,
+    pub reading: Reading,
+    pub types: ColumnTypes,
+}
+
+/// Some columns of a table, in the types that they have inside a query.
+#[derive(Clone)]
+pub struct TableScan {
+    pub origin: Origin,
+    pub input: OpenInput,
+    pub schema: SchemaRef,
+}
+
+pub struct StreamedTable {
+    pub all_columns: TableScan,
+    pub pages: BufferManager,
+    pub partitions: usize,
+}
+
+#[async_trait]
+impl TableProvider for StreamedTable {
+    fn schema(&self) -> SchemaRef {
+        self.all_columns.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let mut scan = self.all_columns.clone();
+        if let Some(columns) = projection {
+            scan.schema = Arc::new(scan.schema.project(columns)?);
+        }
+        Ok(scan_plan(&self.pages, Arc::new(scan), self.partitions))
+    }
+}
+
+impl Scan for TableScan {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn row_count_hint(&self) -> Option<u64> {
+        self.input.row_count_hint()
+    }
+
+    fn read(&self, pages: &BufferManager) -> Result<Batches> {
+        read_as(self.input.clone(), self.schema.clone(), pages)
+    }
+}
+
+/// The columns of `input` that `schema` names, in its order and its types.
+pub fn read_as(mut input: OpenInput, schema: SchemaRef, pages: &BufferManager) -> Result<Batches> {
+    // Without a selection, a key that comes up late in JSON is noticed.
+    if schema.fields().len() < input.schema().fields().len() {
+        input = input.select(schema.fields().iter().map(|field| field.name()))?;
+    }
+    let batches = input.compact_types().outside_budget(READERS_OUTSIDE_BUDGET).read(pages)?;
+    let read = batches.schema();
+    let places: Vec<usize> =
+        schema.fields().iter().map(|field| read.index_of(field.name())).collect::<Result<_, _>>()?;
+    Ok(batches.map_batches(schema.clone(), move |batch| {
+        let columns = places.iter().zip(schema.fields()).map(|(&place, field)| conform(batch.column(place), field));
+        batch_of(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
+    }))
+}
+
+impl fmt::Display for TableScan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = self.schema.fields().iter().map(|field| field.name().as_str()).collect();
+        write!(f, "path={}, columns=[{}]", self.origin.path.display(), names.join(", "))
+    }
+}
+
+impl fmt::Debug for StreamedTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "StreamedTable({})", self.all_columns)
+    }
+}
