@@ -40,6 +40,7 @@ fn a_layout_in_doubt_names_the_option_that_reads_it() {
         ("3,x\n1,y\n2,z\n", "--header", "\"3\",x\n1,y\n2,z\n"),
         ("$9,x\n$10,y\n", "--no-header", "column0,column1\n$9,x\n$10,y\n"),
         ("Where,,How much\nid,city,price\n1,Oslo,2\n", "--skip|1", "id,city,price\n1,Oslo,2\n"),
+        ("Where,,How much\n\nid,city,price\n1,Oslo,2\n", "--skip|2", "id,city,price\n1,Oslo,2\n"),
         ("Title\nname,city\nann,Oslo\n", "--skip|1", "name,city\nann,Oslo\n"),
         ("name,city\n\nann,unknown\nbob,5\n", "--skip|0", "name,city\nann,unknown\nbob,5\n"),
         ("k,v\n1,\"say \\\"hi\\\"\"\n", "--backslash-escapes", "k,v\n1,\"say \"\"hi\"\"\"\n"),

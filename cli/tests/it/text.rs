@@ -32,7 +32,6 @@ fn every_way_to_save_a_table_gives_the_same_result() {
         format!("Sales\n{CLEAN}"),
         format!("Sales, by city\n\n{CLEAN}"),
         format!("Sales,,,\n,,,\n{CLEAN}"),
-        format!("Where,,How much,\n\n{CLEAN}"),
         format!("# Exported: 1 March, 2024\n# Source: tills\n{semicolons}"),
         format!("sep=;\n{semicolons}"),
         semicolons.replace('.', ","),

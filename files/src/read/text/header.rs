@@ -12,6 +12,15 @@ use super::values::{has_a_type, is_like_a_value, is_missing};
 pub(super) fn find(table: &Lines) -> Result<usize, Fault> {
     let (first, all) = (&table.lines[0], 0..table.lines.len());
     let Some(full) = all.clone().find(|&at| is_full(table, at)) else { return Ok(0) };
+    // Lines under a title may have a cell for each column by chance, as in `Made on Jan 1, 2024`.
+    if first.filled() == 1
+        && !table.fits(first)
+        && let Some(at) = all.clone().take(10).find(|&at| is_full(table, at) && has_only_names(table, at))
+        && is_set_apart(table, at)
+        && names_values(table, at)
+    {
+        return Ok(at);
+    }
     let rival = match full {
         // Lines that describe an export may be as wide as its table.
         0 => all.skip(1).take(10).find(|&at| is_set_apart(table, at) && names_values(table, at)),
