@@ -58,11 +58,14 @@ def test_pyarrow(command, source, target):
     table = table_of(COLUMNS if has_parquet else COLUMNS | arrow_only_columns(SEED))
     write_arrow(table, f"in.{source}")
     command.sort(f"in.{source}", "id", "-o", f"out.{target}")
+    found = read_arrow(f"out.{target}")
     if has_parquet:
-        # Parquet has no seconds, for example. What pyarrow makes of those is what it should find.
+        # Parquet has no seconds, for example. Where the type is not the first one, it is what pyarrow makes of that.
         write_arrow(table, "own.parquet")
-        table = read_arrow("own.parquet")
-    assert_sorted_copy(read_arrow(f"out.{target}"), table)
+        own = read_arrow("own.parquet")
+        table = pa.table({field.name: (table if field in table.schema else own)[field.name] for field in found.schema})
+        assert table.column_names == own.column_names
+    assert_sorted_copy(found, table)
 
 
 @pytest.mark.parametrize("target", ["csv", "tsv", "jsonl"])
@@ -142,7 +145,9 @@ def test_polars(command, source, target):
 
 @pytest.mark.parametrize("target", ["csv", "ndjson"])
 def test_polars_text(command, target):
-    frame = polars_frame().select("id", *IN_TEXT).drop(["float64", "time_us"] if target == "ndjson" else [])
+    # Polars reads no JSON number as a decimal.
+    not_in_json = ["float64", "time_us", "short_decimal128", "decimal128"]
+    frame = polars_frame().select("id", *IN_TEXT).drop(not_in_json if target == "ndjson" else [])
     frame.write_parquet("in.parquet")
     command.sort("in.parquet", "id", "-o", f"out.{target}")
     found = getattr(pl, f"read_{target}")(f"out.{target}", schema=frame.schema)

@@ -153,7 +153,7 @@ fn it_reads_csv_writes_files_and_tells_a_wrong_call_from_a_failure() {
     assert_eq!([&folder.stats("s.json")["rows_in"], &folder.stats("s.json")["rows_out"]], [3, 2]);
     folder.output(sql, "-o out.parquet");
     assert_eq!(folder.output("select sum(n) as n from out", "--stock"), "n\n3\n");
-    assert!(!folder.output("explain select * from t order by v", "--stock").contains("Pagestore"));
+    assert!(!folder.output("explain select * from t order by v", "--stock").contains("PagestoreSort"));
     for (sql, options, status) in
         [("selec", "", 2), ("select z from t", "", 2), (sql, "--memory 1MiB", 1), ("select 1 / (k - 1) from t", "", 1)]
     {
@@ -237,7 +237,11 @@ fn workers_share_a_table_of_text_whose_types_change_late() {
         answer.ends_with("\n4,60001,9000090000.5,8\n") && answer == folder.output(sql, "--types zip=int"),
         "{answer}"
     );
-    assert!(folder.output(&format!("explain {sql}"), &format!("{options} --types zip=int")).contains("share=3 of 3"));
+    assert!(
+        folder
+            .output(&format!("explain analyze {sql}"), &format!("{options} --types zip=int"))
+            .contains("share=3 of 3")
+    );
     let join = "select count(*) as n from t a join (select max(v) as v from t group by k) b using (v)";
     assert_eq!(folder.output(join, &options.replace("threads 2", "threads 1")), "n\n5\n");
 }

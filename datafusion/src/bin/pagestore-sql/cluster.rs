@@ -88,7 +88,7 @@ pub async fn check(workers: &[Url]) -> Result<()> {
 
 /// Runs until it gets SIGINT or SIGTERM.
 pub fn serve(args: &args::Worker, resources: &Resources) -> Result<()> {
-    let (rule, threads) = (Arc::new(rule(&resources.pages).admitting_at_once()), resources.driver.threads());
+    let (rule, threads) = (Arc::new(rule(&resources.pages).admitting_at_once()), resources.threads);
     let (secret, codec) = (Secret::read_or_make(args.secret_file.as_deref())?, ScanCodec::new(resources));
     let headers = secret.headers();
     let session = move |query: WorkerQueryContext| {

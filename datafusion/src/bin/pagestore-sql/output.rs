@@ -28,7 +28,8 @@ fn file(query: &Query) -> Option<&Path> {
 }
 
 pub fn write(batches: Batches, declared: SchemaRef, query: &Query, resources: &Resources) -> Result<()> {
-    let Resources { pages, driver, .. } = resources;
+    let pages = &resources.pages;
+    let driver = &resources.driver();
     let output = match file(query) {
         Some(path) => Output::file(path),
         None if query.discard => return batches.drain(driver, &mut Discard),

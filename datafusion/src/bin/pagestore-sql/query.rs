@@ -110,8 +110,7 @@ impl Attempt<'_> {
 
     fn session(&self) -> Result<SessionContext> {
         let Self { query, resources, .. } = self;
-        let mut config =
-            SessionConfig::new().with_target_partitions(resources.driver.threads()).with_information_schema(true);
+        let mut config = SessionConfig::new().with_target_partitions(resources.threads).with_information_schema(true);
         // DataFusion's two planners do not always agree on the labels of a field.
         config.options_mut().execution.skip_physical_aggregate_schema_check = true;
         let builder = SessionStateBuilder::new().with_config(config).with_default_features();

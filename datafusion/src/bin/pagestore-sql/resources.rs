@@ -16,7 +16,7 @@ use crate::args::Limits;
 
 pub struct Resources {
     pub pages: BufferManager,
-    pub driver: Driver,
+    pub threads: usize,
     /// Where DataFusion's own operators spill, if not to the temporary folder.
     pub local_dir: Option<std::path::PathBuf>,
     s3: Option<Arc<S3Store>>,
@@ -26,7 +26,7 @@ pub struct Resources {
 impl Resources {
     pub fn new(limits: &Limits) -> Result<Self> {
         let budget = budget_or_default(limits.memory);
-        let driver = limits.threads.map_or_else(Driver::default, |threads| Driver::new(threads.get()));
+        let threads = limits.threads.map_or_else(Driver::default, |threads| Driver::new(threads.get())).threads();
         let url = limits.spill_dir.as_deref().and_then(s3_url);
         let open = |url: &str| {
             let store = S3Store::builder(url).options_from_env().for_budget(budget).open();
@@ -36,8 +36,13 @@ impl Resources {
         let builder =
             local_dir.iter().fold(BufferManager::builder().memory(budget), |builder, dir| builder.spill_dir(dir));
         let pages = s3.iter().fold(builder, |builder, store| builder.spill_store(store.clone())).build()?;
-        let runtime = Builder::new_multi_thread().worker_threads(driver.threads()).enable_all().build()?;
-        Ok(Self { pages, driver, local_dir, s3, runtime: Some(runtime) })
+        let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        Ok(Self { pages, threads, local_dir, s3, runtime: Some(runtime) })
+    }
+
+    /// Each job needs its own, because a job that fails cancels it.
+    pub fn driver(&self) -> Driver {
+        Driver::new(self.threads)
     }
 
     pub fn runtime(&self) -> &Handle {
@@ -57,7 +62,7 @@ impl Resources {
     }
 
     pub fn stats(&self) -> Value {
-        stats_json(&self.pages.stats(), &self.driver)
+        stats_json(&self.pages.stats(), &self.driver())
     }
 }
 

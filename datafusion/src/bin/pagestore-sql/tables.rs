@@ -32,7 +32,8 @@ pub struct Tables {
 impl Tables {
     /// With `full_scan`, the types of all tables that can be read twice are found from all their rows.
     pub fn open(query: &Query, full_scan: bool, resources: &Resources) -> Result<Self> {
-        let Resources { pages, driver, local_dir, .. } = resources;
+        let Resources { pages, local_dir, .. } = resources;
+        let driver = &resources.driver();
         let (mut inputs, mut origins) = (Vec::new(), Vec::new());
         for (_, path) in &query.tables {
             let path = if query.workers.is_empty() { path.clone() } else { for_workers(path)? };
@@ -59,7 +60,7 @@ impl Tables {
 
     pub fn register(&self, query: &Query, context: &SessionContext, resources: &Resources) -> Result<()> {
         // Above a scan with one partition, the planner would leave out the exchanges between its shares.
-        let partitions = if query.workers.is_empty() { 1 } else { resources.driver.threads().max(2) };
+        let partitions = if query.workers.is_empty() { 1 } else { resources.threads.max(2) };
         for ((name, _), scan) in query.tables.iter().zip(&self.scans) {
             let table: Arc<dyn TableProvider> = match scan.input.plain_parquet_files().and_then(|files| urls_of(&files))
             {
