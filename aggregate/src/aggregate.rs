@@ -2,14 +2,10 @@
 
 use std::sync::Arc;
 
-use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
-use pagestore_rows::internal::Hasher;
+use pagestore_rows::hash::Hasher;
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
-use pagestore_rows::{Batches, BufferManager, Result};
 
-use crate::job::AggregateJob;
-use crate::plan::Plan;
-use crate::{Function, holistic};
+use crate::functions::Function;
 
 /// A value to group by: a column of any type, or a part of a string.
 ///
@@ -114,25 +110,5 @@ impl Aggregate {
     /// Chooses which partitions are given up when memory is short. The default is [`MostSpilled`].
     pub fn victim_policy(self, policy: Arc<dyn VictimPolicy>) -> Self {
         Self { victims: policy, ..self }
-    }
-
-    /// The schema that [`run`](Self::run) gives for an input with this schema.
-    ///
-    /// # Errors
-    /// If a column is unknown or has a type that its function cannot take, or if two results have one name.
-    pub fn output_schema(&self, input: &Schema) -> Result<SchemaRef> {
-        Ok(Plan::new(&holistic::stand_in(self, input)?, input)?.output)
-    }
-
-    /// The groups of `input`. The work starts when the result is first used.
-    ///
-    /// # Errors
-    /// As for [`output_schema`](Self::output_schema), or if `pages` cannot grant the grouping its minimum.
-    pub fn run(&self, pages: &BufferManager, input: impl Into<Batches>) -> Result<Batches> {
-        let input = input.into();
-        if self.functions.iter().any(Function::is_holistic) {
-            return holistic::run(self, pages, input);
-        }
-        Ok(Batches::new(AggregateJob::new(pages, Plan::new(self, &input.schema())?, input)?))
     }
 }

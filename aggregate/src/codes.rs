@@ -2,10 +2,10 @@
 
 use pagestore_rows::arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, downcast_integer_array};
 use pagestore_rows::arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, DataType, Date32Type};
-use pagestore_rows::internal::vectorized;
+use pagestore_rows::cpu::vectorized;
 
 /// A column with more different views than this is left to the hash table.
-const MOST_VIEWS: usize = 64;
+const MAX_VIEWS: usize = 64;
 
 /// Rows with equal codes have equal keys. A dictionary or a view of a long string may give one key several codes.
 #[derive(Default)]
@@ -109,7 +109,7 @@ fn number_views(views: &[u128]) -> Option<(Vec<u8>, usize)> {
             slot = (slot + 1) % slots.len();
         }
         if slots[slot] == FREE {
-            if count == MOST_VIEWS {
+            if count == MAX_VIEWS {
                 return None;
             }
             (slots[slot], known[count]) = (count as u8, view);
@@ -127,9 +127,9 @@ mod tests {
     #[test]
     fn views_are_numbered_as_they_appear_until_there_are_too_many() {
         let mut random = fastrand::Rng::with_seed(1);
-        let different: Vec<u128> = (0..=MOST_VIEWS).map(|_| random.u128(..)).collect();
-        let expected = Vec::from_iter(0..MOST_VIEWS as u8).repeat(3);
-        assert_eq!(number_views(&different[..MOST_VIEWS].repeat(3)), Some((expected, MOST_VIEWS)));
+        let different: Vec<u128> = (0..=MAX_VIEWS).map(|_| random.u128(..)).collect();
+        let expected = Vec::from_iter(0..MAX_VIEWS as u8).repeat(3);
+        assert_eq!(number_views(&different[..MAX_VIEWS].repeat(3)), Some((expected, MAX_VIEWS)));
         assert_eq!(number_views(&different), None);
     }
 }

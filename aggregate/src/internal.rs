@@ -1,10 +1,9 @@
 //! What the pagestore crates share among themselves. **Unstable**: it may change in any release.
 
-use pagestore_rows::internal::Hasher;
+use pagestore_rows::hash::Hasher;
 
-use crate::function::Kind;
-use crate::states::Extreme;
-use crate::{Aggregate, Function};
+use crate::aggregate::Aggregate;
+use crate::functions::{Extreme, Function, Kind};
 
 /// Lets tests choose a hash that collides.
 pub fn with_hasher(aggregate: Aggregate, hasher: Hasher) -> Aggregate {

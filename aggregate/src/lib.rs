@@ -16,27 +16,22 @@
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
 //!
-//! Every input row becomes a group of one: its key, and the `states` of its functions. From there
-//! on there is only one operation, to combine rows with equal keys. A `grouper` does that in a
-//! `table` for as long as it pays, and scatters the rest into partitions, which `job` then groups
-//! one by one. `holistic` reduces `distinct` and `median` to several plain groupings.
+//! Every input row becomes a group of one: its key, and the states of its `functions`. From there on there is only one
+//! operation, to combine rows with equal keys. `group` does that in a table for as long as it pays, and scatters the
+//! rest into partitions, which it then groups one by one. `holistic` reduces `distinct` and `median` to several plain
+//! groupings.
 
-mod accumulator;
 mod aggregate;
 mod codes;
-mod collect;
-mod dictionary;
-mod function;
-mod grouper;
+mod functions;
+mod group;
 mod holistic;
 #[doc(hidden)]
 pub mod internal;
 mod job;
+mod memory;
 mod plan;
-mod states;
-mod table;
 
-pub use accumulator::Accumulator;
 pub use aggregate::{Aggregate, AggregateStrategy, GroupKey};
 pub use bytemuck;
-pub use function::Function;
+pub use functions::{Accumulator, Function};

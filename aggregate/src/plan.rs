@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use pagestore_rows::internal::{
-    Hasher, Layout, Rows, Stage, batch_of, canonical_floats, find_column, substring, value_type,
-};
+use pagestore_rows::convert::{Stage, batch_of, substring};
+use pagestore_rows::hash::Hasher;
+use pagestore_rows::row::{Layout, Rows};
+use pagestore_rows::types::{canonical_floats, find_column, value_type};
 use pagestore_rows::victim::VictimPolicy;
 use pagestore_rows::{Error, Outlet, Result};
 
-use crate::states::{Binder, Finisher, State};
-use crate::{Aggregate, AggregateStrategy, GroupKey};
+use crate::aggregate::{Aggregate, AggregateStrategy, GroupKey};
+use crate::functions::{Binder, Finisher, State};
 
 pub(crate) struct Plan {
     pub(crate) keys: Vec<BoundKey>,

@@ -16,7 +16,7 @@ use pagestore_benches::generator::{KeyType, Shape, rows_of, scramble};
 use pagestore_rows::arrow::array::{AsArray, RecordBatch, UInt32Array};
 use pagestore_rows::arrow::compute::{SortColumn, concat_batches, lexsort_to_indices, take_record_batch};
 use pagestore_rows::arrow::row::{RowConverter, SortField};
-use pagestore_rows::internal::HashIndex;
+use pagestore_rows::hash::HashIndex;
 use pagestore_rows::{Collection, Driver};
 use pagestore_sort::{Sort, SortKey};
 
@@ -129,7 +129,7 @@ fn probing(criterion: &mut Criterion) {
             keys.iter().filter_map(|key| whole.get(key)).map(|payload| payload[0]).sum()
         });
 
-        let mut index = HashIndex::new(vec![[0; 8]; HashIndex::buckets_for(rows.len())], rows.len());
+        let mut index = HashIndex::new(vec![[0; 8]; HashIndex::bins_for(rows.len())], rows.len());
         rows.iter().zip(0..).for_each(|(row, id)| index.insert(index.find(row.key, |_| false).unwrap_err(), id));
         let find = |&key: &u64| index.find(key, |id| rows[id as usize].key == key).ok();
         enter(&mut group, ("our tag and id", size), &expected, || {

@@ -10,7 +10,9 @@ use criterion::{BatchSize, BenchmarkGroup, BenchmarkId, Criterion, Throughput, c
 use pagestore::{BufferManager, PageReader};
 use pagestore_benches::generator::{Key, KeyType, Shape, Table, rows_of};
 use pagestore_rows::arrow::row::{RowConverter, SortField};
-use pagestore_rows::internal::{Layout, RowAppender, RowList, Stage};
+use pagestore_rows::convert::Stage;
+use pagestore_rows::row::Layout;
+use pagestore_rows::store::{RowAppender, RowList};
 
 /// About what a row takes in most of the formats.
 const ROW_BYTES: usize = 32;
@@ -21,15 +23,15 @@ struct Visit {
     revenue: i64,
 }
 
-struct Contest<'a, 'b> {
+struct Comparison<'a, 'b> {
     group: &'a mut BenchmarkGroup<'b, WallTime>,
     size: &'static str,
     expected: u64,
 }
 
-impl Contest<'_, '_> {
+impl Comparison<'_, '_> {
     /// `read` consumes what `write` made, and returns the sum of [`weigh`]. Freeing counts as reading.
-    fn enter<S>(&mut self, name: &str, write: impl Fn() -> S, read: impl Fn(S) -> u64) {
+    fn measure<S>(&mut self, name: &str, write: impl Fn() -> S, read: impl Fn(S) -> u64) {
         assert_eq!(read(write()), self.expected, "{name} changes the rows");
         let id = |direction| BenchmarkId::new(format!("{direction}/{name}"), self.size);
         self.group
@@ -50,16 +52,16 @@ fn weight<'a>(rows: impl Iterator<Item = (Key<'a>, i64)>) -> u64 {
     pairs(rows).map(|(address, revenue)| weigh(address.as_bytes(), revenue)).sum()
 }
 
-fn on_the_heap(contest: &mut Contest<'_, '_>, table: &Table) {
+fn on_the_heap(comparison: &mut Comparison<'_, '_>, table: &Table) {
     let visits = || pairs(table.rows()).map(|(address, revenue)| Visit { address: address.into(), revenue });
-    contest.enter(
+    comparison.measure(
         "objects",
         || Vec::from_iter(visits().map(Box::new)),
         |visits| visits.into_iter().map(|visit| weigh(visit.address.as_bytes(), visit.revenue)).sum(),
     );
     // rkyv starts from objects, which are made before the clock starts.
     let objects = Vec::from_iter(visits());
-    contest.enter(
+    comparison.measure(
         "rkyv",
         || rkyv::to_bytes::<rkyv::rancor::Error>(&objects).unwrap(),
         |bytes| {
@@ -69,7 +71,7 @@ fn on_the_heap(contest: &mut Contest<'_, '_>, table: &Table) {
     );
     let fields = table.0[0].columns().iter().map(|column| SortField::new(column.data_type().clone()));
     let converter = RowConverter::new(fields.collect()).unwrap();
-    contest.enter(
+    comparison.measure(
         "arrow-row",
         || Vec::from_iter(table.0.iter().map(|batch| converter.convert_columns(batch.columns()).unwrap())),
         |encoded| {
@@ -84,11 +86,11 @@ fn on_the_heap(contest: &mut Contest<'_, '_>, table: &Table) {
     );
 }
 
-fn in_a_page_stream(contest: &mut Contest<'_, '_>, table: &Table, pages: &BufferManager) {
+fn in_a_page_stream(comparison: &mut Comparison<'_, '_>, table: &Table, pages: &BufferManager) {
     fn sum_until_empty(mut reader: PageReader, mut next: impl FnMut(&mut PageReader) -> u64) -> u64 {
         std::iter::from_fn(|| (reader.remaining() > 0).then(|| next(&mut reader))).sum()
     }
-    contest.enter(
+    comparison.measure(
         "postcard on pages",
         || pairs(table.rows()).fold(pages.writer(), |writer, row| postcard::to_io(&row, writer).unwrap()).into_reader(),
         |reader| {
@@ -108,7 +110,7 @@ fn in_a_page_stream(contest: &mut Contest<'_, '_>, table: &Table, pages: &Buffer
         }
         writer.into_reader()
     };
-    contest.enter("page stream", write, |reader| {
+    comparison.measure("page stream", write, |reader| {
         let (mut head, mut buffer) = ([0_i64; 2], [0_u8; 64]);
         sum_until_empty(reader, |reader| {
             reader.read_slice(&mut head).unwrap();
@@ -119,7 +121,7 @@ fn in_a_page_stream(contest: &mut Contest<'_, '_>, table: &Table, pages: &Buffer
     });
 }
 
-fn as_our_rows(contest: &mut Contest<'_, '_>, table: &Table, pages: &BufferManager) {
+fn as_our_rows(comparison: &mut Comparison<'_, '_>, table: &Table, pages: &BufferManager) {
     let schema = table.0[0].schema();
     let layout = Layout::new(schema.fields().to_vec(), 1).unwrap();
     // With chunks of one row, the types are looked at again for every value.
@@ -132,7 +134,7 @@ fn as_our_rows(contest: &mut Contest<'_, '_>, table: &Table, pages: &BufferManag
         appender.take()
     };
     let [address, revenue] = [0, 1].map(|column| layout.columns()[column]);
-    contest.enter(
+    comparison.measure(
         "rows, value by value",
         || write(1),
         |list| {
@@ -140,11 +142,11 @@ fn as_our_rows(contest: &mut Contest<'_, '_>, table: &Table, pages: &BufferManag
             pinned
                 .pages()
                 .flat_map(|rows| rows.iter())
-                .map(|row| weigh(row.text(&address).bytes(), row.value(revenue.offset)))
+                .map(|row| weigh(row.string(&address).bytes(), row.value(revenue.offset)))
                 .sum()
         },
     );
-    contest.enter(
+    comparison.measure(
         "rows, column by column",
         || write(usize::MAX / 64),
         |list| list.pin().unwrap().pages().map(|rows| weight(rows_of(&rows.to_batch(&schema).unwrap()))).sum(),
@@ -156,10 +158,10 @@ fn serialization(criterion: &mut Criterion) {
     for (size, bytes) in SIZES {
         let table = Shape { key: KeyType::Ip, ..Shape::of(bytes / ROW_BYTES) }.generate();
         group.throughput(Throughput::Elements((bytes / ROW_BYTES) as u64));
-        let mut contest = Contest { group: &mut group, size, expected: weight(table.rows()) };
-        on_the_heap(&mut contest, &table);
-        in_a_page_stream(&mut contest, &table, &pages);
-        as_our_rows(&mut contest, &table, &pages);
+        let mut comparison = Comparison { group: &mut group, size, expected: weight(table.rows()) };
+        on_the_heap(&mut comparison, &table);
+        in_a_page_stream(&mut comparison, &table, &pages);
+        as_our_rows(&mut comparison, &table, &pages);
     }
 }
 

@@ -2,24 +2,15 @@
 
 mod args;
 mod commands;
-mod demo;
-mod destination;
-mod failure;
-mod inputs;
-mod job;
-mod lab;
-mod lab_args;
-mod manager;
-mod preview;
-mod progress;
-mod schema;
-mod tmpfs;
+mod terminal;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
+use pagestore_query::Failure;
 
-use crate::args::{Cli, Command};
+use crate::args::Cli;
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -30,20 +21,13 @@ fn main() -> ExitCode {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let command = Cli::parse().command;
-    let outcome = failure::catching_panics(|| match &command {
-        Command::Sort(sort) => job::run(sort),
-        Command::Aggregate(aggregate) => job::run(aggregate),
-        Command::Join(join) => job::run(join),
-        Command::Schema(args) => schema::run(args),
-        Command::Completions { shell } => complete(*shell),
-        Command::Demo => demo::run(),
-        Command::Lab(command) => lab::run(command),
-    });
-    outcome.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
-}
-
-fn complete(shell: clap_complete::Shell) -> Result<(), failure::Failure> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "pagestore", &mut script);
-    Ok(preview::print(&String::from_utf8_lossy(&script))?)
+    let bug =
+        || Failure::Job("this is a bug in pagestore: please report the command, with RUST_BACKTRACE=1 set".into());
+    match catch_unwind(AssertUnwindSafe(|| commands::run(&command))).unwrap_or_else(|_| Err(bug())) {
+        Ok(()) | Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
+        Err(failure) => {
+            terminal::tell(&format!("error: {}", failure.message()));
+            ExitCode::from(failure.status())
+        }
+    }
 }

@@ -22,7 +22,7 @@ use crate::errors::from_datafusion;
 use crate::exec::PagestoreExec;
 
 /// A longer batch is passed on in slices, which bounds what is computed from one.
-const MOST_ROWS: usize = 8192;
+const MAX_ROWS: usize = 8192;
 
 /// Resolves when nobody wants the job's output any more.
 pub(crate) type Abandoned = Shared<BoxFuture<'static, ()>>;
@@ -75,8 +75,7 @@ impl Source for PlanSource {
                     group.1 += 1;
                     drop(group);
                     let rows = batch.num_rows();
-                    let mut slices =
-                        (0..rows).step_by(MOST_ROWS).map(|row| batch.slice(row, MOST_ROWS.min(rows - row)));
+                    let mut slices = (0..rows).step_by(MAX_ROWS).map(|row| batch.slice(row, MAX_ROWS.min(rows - row)));
                     match partitions {
                         1 => outlet.part(part, |outlet| slices.try_for_each(|slice| outlet.write(slice)))?,
                         _ => slices.try_for_each(|slice| outlet.write(slice))?,

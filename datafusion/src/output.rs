@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_channel::{Receiver, Sender};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::error::DataFusionError;
-use pagestore_rows::internal::Allowance;
+use pagestore_rows::memory::{Demand, OUTPUT_BUFFERS, Planner};
 use pagestore_rows::{Batches, BufferManager, Driver, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
@@ -15,10 +15,10 @@ use crate::errors::from_pagestore;
 use crate::metrics::Metrics;
 
 /// For the batches in the queue.
-const LEAST_BYTES: usize = 256 << 10;
+const MIN_BYTES: usize = 256 << 10;
 
 /// A worker that is ahead of its turn holds at most so much.
-const MOST_HELD_BYTES: usize = 16 << 20;
+const MAX_HELD_BYTES: usize = 16 << 20;
 
 pub(crate) type Item = Result<RecordBatch, DataFusionError>;
 type Guard = Box<dyn Send>;
@@ -31,7 +31,7 @@ pub(crate) struct Job {
 }
 
 pub(crate) struct QueueSink {
-    pub(crate) allowance: Allowance,
+    pub(crate) planner: Planner,
     pub(crate) queue: Sender<Item>,
     pub(crate) batch_rows: usize,
     pub(crate) is_ordered: bool,
@@ -40,7 +40,7 @@ pub(crate) struct QueueSink {
 
 struct QueueWriter<'a> {
     sink: &'a QueueSink,
-    most_bytes: usize,
+    max_bytes: usize,
     held: Vec<RecordBatch>,
     held_bytes: usize,
 }
@@ -78,8 +78,8 @@ impl Drop for Job {
 }
 
 impl QueueSink {
-    pub(crate) fn allowance(pages: &BufferManager) -> Result<Allowance> {
-        Allowance::new(pages, LEAST_BYTES)
+    pub(crate) fn planner(pages: &BufferManager) -> Result<Planner> {
+        Planner::new(pages, MIN_BYTES)
     }
 
     fn send(&self, batch: &RecordBatch) -> Result<()> {
@@ -93,10 +93,11 @@ impl QueueSink {
 impl Sink for QueueSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
         self.metrics.add_spill();
-        let shares = self.allowance.divide_for_heap(most, if self.is_ordered { MOST_HELD_BYTES } else { 0 }, 20)?;
-        let (sink, most_bytes) = (&*self, shares.bytes_each);
+        let wanted = if self.is_ordered { MAX_HELD_BYTES } else { 0 };
+        let shares = self.planner.divide_for_heap(most, Demand::up_to(wanted, OUTPUT_BUFFERS))?;
+        let (sink, max_bytes) = (&*self, shares.bytes_each);
         Ok((0..shares.workers)
-            .map(|_| Box::new(QueueWriter { sink, most_bytes, held: Vec::new(), held_bytes: 0 }) as _)
+            .map(|_| Box::new(QueueWriter { sink, max_bytes, held: Vec::new(), held_bytes: 0 }) as _)
             .collect())
     }
 }
@@ -108,7 +109,7 @@ impl Writer for QueueWriter<'_> {
         }
         self.held_bytes += batch.get_array_memory_size();
         self.held.push(batch);
-        if self.held_bytes >= self.most_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
+        if self.held_bytes >= self.max_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
     }
 
     fn end_part(&mut self, turn: &Turn<'_>) -> Result<()> {

@@ -4,6 +4,8 @@ use std::fmt;
 
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::memory_pool::{MemoryLimit, MemoryPool, MemoryReservation};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::repartition::RepartitionExec;
 use pagestore_rows::BufferManager;
 use pagestore_rows::pagestore::{self, Reservation};
 use parking_lot::Mutex;
@@ -93,7 +95,8 @@ impl MemoryPool for PagestorePool {
         let is_greedy =
             wanted > held.steps.len().max(2) * STEP && wanted > self.pages.spare().saturating_sub(additional);
         drop(held);
-        if is_greedy && consumer.can_spill() && consumer.name().starts_with("RepartitionExec") {
+        // A pool is told nothing of a consumer's type but its name.
+        if is_greedy && consumer.can_spill() && consumer.name().starts_with(RepartitionExec::static_name()) {
             return Err(refusal(&"it must spill instead"));
         }
         self.take(additional).map_err(|error| refusal(&error)).inspect_err(|_| self.shrink(reservation, additional))

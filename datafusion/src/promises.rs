@@ -6,6 +6,7 @@
 use datafusion::physical_expr::AcrossPartitions;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::union::InterleaveExec;
 use datafusion::physical_plan::{Distribution, ExecutionPlanProperties, Partitioning};
@@ -29,8 +30,8 @@ impl Reliance {
     /// What `plan` relies on in each of its children, given that this much is relied on in itself.
     pub(crate) fn passed_down(self, plan: &Plan) -> Vec<Self> {
         let (orders, distributions) = (plan.required_input_ordering(), plan.input_distribution_requirements());
-        // A limit takes the first rows, without saying that it needs an order.
-        let passes_order = self.on_order || plan.fetch().is_some() || plan.name().contains("Limit");
+        // A limit takes the first rows, without saying that it needs an order. One that only skips has no `fetch`.
+        let passes_order = self.on_order || plan.fetch().is_some() || plan.is::<GlobalLimitExec>();
         // A call such as `last_value(x order by x)` stops comparing if its input is in order, and does not say so either.
         let has_ordered_call = plan
             .downcast_ref::<AggregateExec>()

@@ -124,7 +124,10 @@ impl PagestoreRule {
             // From one partition, this keeps the order.
             ours = Arc::new(RepartitionExec::try_new(ours, hash)?);
         }
-        Ok(Some(limit.into_iter().fold(ours, |ours, rows| Arc::new(LocalLimitExec::new(ours, rows)))))
+        Ok(Some(match limit {
+            Some(rows) => Arc::new(LocalLimitExec::new(ours, rows)),
+            None => ours,
+        }))
     }
 
     /// A node with the columns of `replaced`, which promises no order but its operator's.

@@ -22,9 +22,12 @@ pub(crate) fn parse(folder: &str) -> Option<(String, Option<String>)> {
 
 pub(crate) fn folder_name(column: &str, value: Option<&str>) -> String {
     // Escaping the first character keeps a folder from being hidden, and a text from meaning NULL.
-    let escape = |text: &str, is_special: bool| match is_special {
-        true => format!("%{:02X}{}", text.as_bytes()[0], utf8_percent_encode(&text[1..], ESCAPED)),
-        false => utf8_percent_encode(text, ESCAPED).to_string(),
+    let escape = |text: &str, is_special: bool| {
+        if is_special {
+            format!("%{:02X}{}", text.as_bytes()[0], utf8_percent_encode(&text[1..], ESCAPED))
+        } else {
+            utf8_percent_encode(text, ESCAPED).to_string()
+        }
     };
     let value =
         value.map_or(NULL.into(), |value| escape(value, value == NULL || value.eq_ignore_ascii_case(OTHER_NULL)));

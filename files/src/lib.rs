@@ -22,12 +22,17 @@
 mod format;
 mod hive;
 mod labels;
+mod options;
+mod problem;
 mod read;
+mod spelling;
 mod types;
 mod write;
 
 pub use format::{Compression, Format};
-pub use read::{DateOrder, DecimalMark, Input, Location, OpenInput, TextOptions, Unforeseen};
+pub use options::{DateOrder, DecimalMark, TextOptions};
+pub use problem::{Problem, Setting, Unforeseen};
+pub use read::{Input, Location, OpenInput};
 pub use write::{OpenOutput, Output};
 
 /// What the pagestore crates share among themselves. **Unstable**: it may change in any release.

@@ -2,9 +2,9 @@
 
 use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::Schema;
-use pagestore_rows::internal::Hasher;
+use pagestore_rows::hash::Hasher;
 
-use crate::Join;
+use crate::join::Join;
 use crate::plan::Plan;
 use crate::side::Sides;
 

@@ -1,44 +1,44 @@
-//! One run of a join: build, probe, and then the spilled pairs.
+//! One run of a join, phase by phase.
 
-use pagestore_rows::arrow::datatypes::SchemaRef;
-use pagestore_rows::internal::{Allowance, BLOCK_BYTES, FINISHING_PERCENT, ReadAhead, RowList, atomics};
-use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
+use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
+use pagestore_rows::memory::Planner;
+use pagestore_rows::store::{ReadAhead, RowList};
+use pagestore_rows::{Batches, BufferManager, Driver, Outlet, Result, Sink, Source};
 
-use crate::Side;
-use crate::blocks::BlockJoin;
-use crate::bloom::{Bloom, bloom_memory};
-use crate::build::{Builder, Built};
-use crate::context::Context;
-use crate::kind::Singles;
-use crate::output::{Output, RightSide};
+use crate::build::{Bloom, BloomMemory, BuildSink, Built, TableMemory};
+use crate::context::{Context, RightSide};
+use crate::join::Join;
+use crate::kind::Unpaired;
+use crate::memory::{self, MIN_BYTES, Pairing};
 use crate::plan::Plan;
-use crate::probe::{Probed, Prober};
-use crate::side::Sides;
-use crate::spilled::SpilledJoiner;
+use crate::probe::{Output, ProbeSink, Probed, Residents};
+use crate::side::{Side, Sides};
+use crate::spill::PairJoiner;
 
-/// The worst phase joins a pair: a table over two blocks, a block of probe rows, and pages for those that wait.
-const LEAST_BYTES: usize = 7 * BLOCK_BYTES;
+impl Join {
+    /// The schema that [`run`](Self::run) gives for inputs with these schemas.
+    ///
+    /// # Errors
+    /// If a column is unknown, or if the two sides of a key cannot be compared.
+    pub fn output_schema(&self, left: &Schema, right: &Schema) -> Result<SchemaRef> {
+        Ok(Plan::new(self, Sides([left, right]))?.output.schema)
+    }
 
-pub(crate) struct JoinJob {
-    plan: Plan,
-    inputs: Sides<Batches>,
-    allowance: Allowance,
+    /// The join of `left` and `right`. The work starts when the result is first used.
+    ///
+    /// # Errors
+    /// As for [`output_schema`](Self::output_schema), or if `pages` cannot grant the join its minimum.
+    pub fn run(&self, pages: &BufferManager, left: impl Into<Batches>, right: impl Into<Batches>) -> Result<Batches> {
+        let inputs = Sides([left.into(), right.into()]);
+        let plan = Plan::new(self, Sides([&inputs[Side::Left].schema(), &inputs[Side::Right].schema()]))?;
+        Ok(Batches::new(JoinJob { plan, inputs, planner: Planner::new(pages, MIN_BYTES)? }))
+    }
 }
 
-impl JoinJob {
-    pub(crate) fn new(pages: &BufferManager, plan: Plan, inputs: Sides<Batches>) -> Result<Self> {
-        Ok(Self { plan, inputs, allowance: Allowance::new(pages, LEAST_BYTES)? })
-    }
-
-    fn build_side(&self) -> Side {
-        // Each text is taken to have a few bytes on a heap.
-        let row_bytes =
-            |side: Side| self.plan.inputs[side].layout.row_bytes() + 16 * self.plan.inputs[side].layout.texts() + 8;
-        let bytes =
-            |side: Side| self.inputs[side].row_count_hint().map(|rows| rows.saturating_mul(row_bytes(side) as u64));
-        let is_left_smaller = bytes(Side::Left).zip(bytes(Side::Right)).is_some_and(|(left, right)| left < right);
-        self.plan.join.build_side.unwrap_or(if is_left_smaller { Side::Left } else { Side::Right })
-    }
+struct JoinJob {
+    plan: Plan,
+    inputs: Sides<Batches>,
+    planner: Planner,
 }
 
 impl Source for JoinJob {
@@ -47,50 +47,102 @@ impl Source for JoinJob {
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
-        let build_side = self.build_side();
-        let Self { plan, inputs, mut allowance } = *self;
-        let (pages, right) = (&allowance.pages().clone(), &RightSide::default());
-        let context = Context { pages, plan: &plan, driver, right };
-        let (build_input, probe_input) = inputs.split(build_side);
+        let Self { plan, inputs, mut planner } = *self;
+        let context = Context { pages: &planner.pages().clone(), plan: &plan, driver, right: &RightSide::default() };
+        let side = choose_build_side(&plan, &inputs);
+        let (build_input, probe_input) = inputs.split(side);
 
-        let hint = build_input.row_count_hint();
-        let mut bloom_memory = bloom_memory(pages, context.layout(build_side), hint)?;
-        let bloom = bloom_memory.as_mut().map(|(span, _)| Bloom(atomics(span.as_mut_slice())));
-        let mut builder = Builder::new(context, &mut allowance, build_side, hint, bloom);
-        build_input.drain(driver, &mut builder)?;
-        let Built { partitions, keyless } = builder.finish();
-
-        allowance.release()?;
-        let mut prober =
-            Prober::new((context, &mut allowance), (build_side, partitions, bloom), probe_input.row_count_hint(), sink);
-        probe_input.drain(driver, &mut prober)?;
-        let Probed { mut outlets, memory, mut pairs } = prober.finish();
-        drop(bloom_memory);
-        if plan.singles[build_side] != Singles::None {
-            let outputs = outlets.iter_mut().map(|outlet| Output::new(&plan, right, outlet));
-            driver.share(outputs, memory.pages_with_marks(), |output, (rows, is_marked)| {
-                output.singles(build_side, rows, |row| Some(is_marked(row)))
-            })?;
-        }
-        drop(memory);
-
-        pages.begin_phase("join: spilled pairs");
-        pairs.push(Sides::with(build_side, keyless, RowList::new(pages, context.layout(build_side.other()))));
-        allowance.expect_blocks_of(pairs.iter().flat_map(|pair| &pair.0));
-        let shares = allowance.divide(outlets.len(), 64 << 20, FINISHING_PERCENT)?;
-        let joiners = outlets.iter_mut().take(shares.workers.min(pairs.len()));
-        let joiners = joiners.map(|outlet| SpilledJoiner {
-            context,
-            bytes: shares.bytes_each,
-            blocks: BlockJoin::new(context, outlet),
-        });
-        let pairs = ReadAhead::new(pages, pairs, |pair: &mut Sides<RowList>, bytes| {
-            // If one side is empty, the other may not have to be read at all.
-            let bytes = if pair.0.iter().any(RowList::is_empty) { 0 } else { bytes };
-            pair.0.iter_mut().try_fold(0, |total, list| list.prefetch(bytes / 2).map(|()| total + list.bytes()))
-        });
-        driver.share(joiners, pairs, |joiner, pair| joiner.join(pair?, plan.join.hasher.next_level()))?;
-        drop(allowance);
+        let mut bloom = BloomMemory::new(context.pages, context.layout(side), build_input.row_count_hint())?;
+        let built = build(context, &mut planner, side, build_input, bloom.as_mut().map(BloomMemory::filter))?;
+        let mut table = TableMemory::default();
+        let Probed { mut outlets, pairs } = probe(context, &mut planner, built, &mut table, probe_input, sink)?;
+        drop(bloom);
+        write_unpaired(context, side, table, &mut outlets)?;
+        join_pairs(context, planner, pairs, &mut outlets)?;
         driver.finish(outlets)
     }
+}
+
+/// The side that the user chose, or else the one that makes the smaller table, or else the right.
+fn choose_build_side(plan: &Plan, inputs: &Sides<Batches>) -> Side {
+    let bytes =
+        |side: Side| Some(memory::estimate_table_bytes(&plan.inputs[side].layout, inputs[side].row_count_hint()?));
+    let is_left_smaller = bytes(Side::Left).zip(bytes(Side::Right)).is_some_and(|(left, right)| left < right);
+    plan.join.build_side.unwrap_or(if is_left_smaller { Side::Left } else { Side::Right })
+}
+
+/// Reads the build side into partitions.
+fn build<'a>(
+    context: Context<'a>,
+    planner: &mut Planner,
+    side: Side,
+    input: Batches,
+    bloom: Option<Bloom<'a>>,
+) -> Result<Built<'a>> {
+    let rows = input.row_count_hint();
+    let [layout, probe_layout] = [side, side.other()].map(|side| context.layout(side));
+    let sink = input.drain_into(context.driver, |threads| {
+        context.pages.begin_phase("join: build");
+        let (_, memory) = planner.plan(threads, |limits| memory::building(limits, layout, probe_layout, rows))?;
+        Ok(BuildSink::new(context, side, memory, rows, bloom))
+    })?;
+    Ok(sink.finish())
+}
+
+/// Indexes the partitions that fit, and reads the probe side past them. Its other rows are spilled.
+fn probe<'a, 'sink>(
+    context: Context<'a>,
+    planner: &mut Planner,
+    mut built: Built<'a>,
+    table: &'a mut TableMemory,
+    input: Batches,
+    sink: &'sink mut dyn Sink,
+) -> Result<Probed<'sink>> {
+    let Context { pages, driver, .. } = context;
+    let rows = input.row_count_hint();
+    // Until the probe side is ready to write, it can use the memory itself.
+    planner.release(1);
+    let sink = input.drain_into(driver, move |threads| {
+        pages.begin_phase("join: index");
+        planner.expect_blocks(built.partitions.iter().map(RowList::largest_block));
+        let outlets = driver.open(sink, planner.release(driver.threads()).affordable_workers())?;
+        let residents = Residents::choose(context, planner, threads.min(outlets.len()), &mut built, rows)?;
+        let table = residents.index(context, &mut built, table)?;
+        pages.begin_phase("join: probe");
+        Ok(ProbeSink::new(context, built, residents, table, outlets))
+    })?;
+    Ok(sink.finish())
+}
+
+/// Writes the table's rows that come out by themselves, now that it is known which have matched.
+fn write_unpaired(context: Context<'_>, side: Side, table: TableMemory, outlets: &mut [Outlet<'_>]) -> Result<()> {
+    if context.plan.unpaired[side] == Unpaired::None {
+        return Ok(());
+    }
+    let outputs = outlets.iter_mut().map(|outlet| Output::new(context, outlet));
+    context.driver.share(outputs, table.pages_with_marks(), |output, (rows, is_marked)| {
+        output.unpaired(side, rows, |row| Some(is_marked(row)))
+    })
+}
+
+/// Joins each spilled partition with the same one of the other side.
+fn join_pairs(
+    context: Context<'_>,
+    mut planner: Planner,
+    pairs: Vec<Sides<RowList>>,
+    outlets: &mut [Outlet<'_>],
+) -> Result<()> {
+    let Context { pages, plan, driver, .. } = context;
+    pages.begin_phase("join: spilled pairs");
+    planner.expect_blocks(pairs.iter().flat_map(|pair| &pair.0).map(RowList::largest_block));
+    let shares = planner.divide(outlets.len(), memory::pairing())?;
+
+    let outlets = outlets.iter_mut().take(shares.workers.min(pairs.len()));
+    let joiners = outlets.map(|outlet| PairJoiner::new(context, Pairing::new(shares.bytes_each), outlet));
+    let pairs = ReadAhead::new(pages, pairs, |pair: &mut Sides<RowList>, bytes| {
+        // If one side is empty, the other may not have to be read at all.
+        let bytes_each = if pair.0.iter().any(RowList::is_empty) { 0 } else { bytes / pair.0.len() };
+        pair.0.iter_mut().map(|list| list.prefetch(bytes_each).map(|()| list.bytes())).sum()
+    });
+    driver.share(joiners, pairs, |joiner, pair| joiner.join(pair?, plan.join.hasher.next_level()))
 }

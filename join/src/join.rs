@@ -3,16 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{BooleanArray, RecordBatch};
-use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
-use pagestore_rows::internal::Hasher;
+use pagestore_rows::hash::Hasher;
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
-use pagestore_rows::{Batches, BufferManager, Result};
 
-use crate::job::JoinJob;
-use crate::plan::Plan;
-use crate::side::Sides;
-use crate::{JoinKind, Side};
+use crate::kind::JoinKind;
+use crate::side::Side;
 
 /// A column of each side, whose values must be equal.
 ///
@@ -148,24 +145,6 @@ impl Join {
     /// Chooses which partitions of the build side are given up when memory is short. The default is [`MostSpilled`].
     pub fn victim_policy(self, policy: Arc<dyn VictimPolicy>) -> Self {
         Self { victims: policy, ..self }
-    }
-
-    /// The schema that [`run`](Self::run) gives for inputs with these schemas.
-    ///
-    /// # Errors
-    /// If a column is unknown, or if the two sides of a key cannot be compared.
-    pub fn output_schema(&self, left: &Schema, right: &Schema) -> Result<SchemaRef> {
-        Ok(Plan::new(self, Sides([left, right]))?.output.schema)
-    }
-
-    /// The join of `left` and `right`. The work starts when the result is first used.
-    ///
-    /// # Errors
-    /// As for [`output_schema`](Self::output_schema), or if `pages` cannot grant the join its minimum.
-    pub fn run(&self, pages: &BufferManager, left: impl Into<Batches>, right: impl Into<Batches>) -> Result<Batches> {
-        let inputs = Sides([left.into(), right.into()]);
-        let plan = Plan::new(self, Sides([&inputs[Side::Left].schema(), &inputs[Side::Right].schema()]))?;
-        Ok(Batches::new(JoinJob::new(pages, plan, inputs)?))
     }
 }
 

@@ -34,7 +34,7 @@ pub enum JoinKind {
 
 /// Which of one side's rows come out by themselves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Singles {
+pub(crate) enum Unpaired {
     None,
     Unmatched,
     Matched,
@@ -46,8 +46,8 @@ impl JoinKind {
         matches!(self, Self::Inner | Self::Left | Self::Right | Self::Full)
     }
 
-    pub(crate) fn singles(self) -> Sides<Singles> {
-        use Singles::*;
+    pub(crate) fn unpaired(self) -> Sides<Unpaired> {
+        use Unpaired::*;
         Sides(match self {
             Self::Inner => [None, None],
             Self::Left | Self::Anti | Self::NotIn => [Unmatched, None],
@@ -61,7 +61,7 @@ impl JoinKind {
     }
 }
 
-impl Singles {
+impl Unpaired {
     pub(crate) fn include(self, is_matched: bool) -> bool {
         self == Self::All || self == if is_matched { Self::Matched } else { Self::Unmatched }
     }

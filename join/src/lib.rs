@@ -17,30 +17,21 @@
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
 //!
-//! `build` scatters one side into partitions. `probe` indexes those that fit in a `table`, and sends
-//! the other side's rows through the `matcher`, or to the disk if their partition is there and
-//! `bloom` lets them pass. `spilled` then joins those partitions, by `blocks` at worst.
+//! `build` scatters one side into partitions, and indexes those that fit. `probe` looks the other side's rows up in
+//! that table, or sends them to the disk if their partition is there. `spill` then joins those partitions pair by pair.
 
-mod blocks;
-mod bloom;
 mod build;
 mod context;
-mod divert;
 #[doc(hidden)]
 pub mod internal;
 mod job;
 mod join;
-mod keys;
 mod kind;
-mod matcher;
-mod output;
+mod memory;
 mod plan;
 mod probe;
-mod projection;
-mod scaled;
 mod side;
-mod spilled;
-mod table;
+mod spill;
 
 pub use join::{Join, JoinKey, JoinStrategy};
 pub use kind::JoinKind;

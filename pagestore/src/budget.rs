@@ -1,18 +1,38 @@
-//! Two ways to claim a share of the budget: a promise of memory, and the memory itself.
+//! Two ways to claim a part of the budget: a grant for pins and spans, and a reservation for memory that is elsewhere.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use crate::ledger::Account;
 use crate::pool::Pool;
-use crate::{BufferManager, Error, Result};
+use crate::{BufferManager, Result};
 
-/// A job's allowance for pinned pages and spans.
+/// What a job may pin or hold in spans.
 ///
-/// Grants never add up to more than the budget, so jobs that keep within their grants cannot run
-/// out of memory or wait for each other. A grant holds no memory: unpinned pages fill whatever is
-/// not in use. Dropping it gives the allowance back.
+/// Grants never add up to more than the budget, so a job that keeps within its grant cannot run out
+/// of memory or wait for another. A grant holds no memory: unpinned pages fill whatever is not in
+/// use. Dropping it gives it back, but for what is still pinned.
+///
+/// A job that makes its pages through [`pages`](Self::pages) is held to its grant, and no other can use it:
+///
+/// ```
+/// use pagestore::{BufferManager, Error, PAGE_SIZE};
+///
+/// let pages = BufferManager::builder().memory(2 << 20).build()?;
+/// let grant = pages.grant(2 * PAGE_SIZE)?;
+/// let own = grant.pages();
+/// let (first, _second) = (own.allocate()?, own.allocate()?);
+/// assert!(matches!(own.allocate(), Err(Error::GrantExceeded { .. })));
+///
+/// let _first = first.unpin();
+/// own.allocate()?;
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// Until that is called, the grant covers what is pinned through the manager that it came from.
 pub struct Grant {
-    pool: Arc<Pool>,
+    issuer: Arc<Account>,
+    own: OnceLock<Arc<Account>>,
     bytes: usize,
     set_aside: Option<Charge>,
 }
@@ -20,8 +40,7 @@ pub struct Grant {
 /// Room in the budget for memory that is allocated elsewhere, such as a file reader's buffers.
 ///
 /// Pages are evicted and their frames go back to the system to make the room.
-#[derive(Debug)]
-pub struct Reservation(Grant);
+pub struct Reservation(Charge);
 
 /// Bytes that the arena must leave to others.
 pub(crate) struct Charge {
@@ -30,44 +49,57 @@ pub(crate) struct Charge {
 }
 
 impl BufferManager {
-    /// Promises a job the `minimum` without which it cannot run.
+    /// Grants a job the `minimum` without which it cannot run.
     ///
     /// # Errors
-    /// [`Error::BudgetTooSmall`] if so much is not left. It never waits.
+    /// [`Error::BudgetTooSmall`](crate::Error::BudgetTooSmall) if so much is not left. It never waits.
     pub fn grant(&self, minimum: usize) -> Result<Grant> {
-        let mut state = self.pool.lock();
-        let needed = (state.promised + state.bookkeeping).saturating_add(minimum);
-        if needed > self.pool.settings.budget {
-            // A larger manager keeps larger tables about its frames.
-            return Err(Error::BudgetTooSmall {
-                budget: self.pool.settings.budget,
-                needed: needed.saturating_add(needed / 128),
-            });
-        }
-        state.promised += minimum;
-        Ok(Grant { pool: self.pool.clone(), bytes: minimum, set_aside: None })
+        self.pool().ledger.grant(minimum)?;
+        self.account.deposit(minimum);
+        Ok(Grant { issuer: self.account.clone(), own: OnceLock::new(), bytes: minimum, set_aside: None })
     }
 
     /// How many bytes [`Grant::extend`] could get now.
     pub fn spare(&self) -> usize {
-        self.pool.spare(&self.pool.lock())
+        self.pool().ledger.spare()
     }
 
-    /// A [`Reservation`] of `bytes`.
+    /// A [`Reservation`] of `bytes`. It counts against the budget, and against no grant.
     ///
     /// # Errors
     /// As for [`grant`](Self::grant) and [`Grant::set_aside`].
     pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
-        let mut grant = self.grant(bytes)?;
-        grant.set_aside(bytes)?;
-        Ok(Reservation(grant))
+        let pool = self.pool();
+        pool.ledger.grant(bytes)?;
+        Charge::new(pool, bytes).map(Reservation).inspect_err(|_| pool.ledger.revoke(bytes))
     }
 }
 
 impl Grant {
-    /// The size of the allowance.
+    /// The size of the grant.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The manager, as this job should use it. The pages, lists and spans that it makes count against this grant,
+    /// whoever pins them. A page counts once, however many pins it has.
+    pub fn pages(&self) -> BufferManager {
+        let account = self.own.get_or_init(|| {
+            let own = Account::new(self.issuer.pool.clone(), false);
+            let unspent = self.bytes as isize - self.set_aside_bytes() as isize;
+            self.issuer.adjust(-unspent);
+            own.adjust(unspent);
+            Arc::new(own)
+        });
+        BufferManager { account: account.clone() }
+    }
+
+    /// Lets the job go beyond its grant, into what no other job has been granted. That suits a job whose needs
+    /// depend on its data. When nothing is left, it gets [`Error::BudgetTooSmall`](crate::Error::BudgetTooSmall).
+    #[must_use]
+    pub fn with_overdraft(self) -> Self {
+        self.pages().account.allow_overdraft();
+        self
     }
 
     /// Grows towards `target` bytes as far as the budget can spare, and returns the new size.
@@ -75,29 +107,44 @@ impl Grant {
     /// An eighth of the budget, up to 64 MiB, is never spare. It is kept for pages on their way to
     /// and from the disk, and for the minimums of jobs that start later.
     pub fn extend(&mut self, target: usize) -> usize {
-        let mut state = self.pool.lock();
-        let extra = target.saturating_sub(self.bytes).min(self.pool.spare(&state));
-        state.promised += extra;
+        let extra = self.issuer.pool.ledger.grant_spare(target.saturating_sub(self.bytes));
+        self.account().deposit(extra);
         self.bytes += extra;
         self.bytes
     }
 
-    /// Gives back all but `target` bytes.
+    /// Gives back all but `target` bytes. What is pinned goes back when it is unpinned.
     pub fn shrink(&mut self, target: usize) {
         let surplus = self.bytes.saturating_sub(target);
-        self.pool.lock().promised -= surplus;
+        self.account().adjust(-(surplus as isize));
+        self.issuer.pool.ledger.revoke(surplus);
         self.bytes -= surplus;
     }
 
-    /// Declares that `bytes` of the allowance are now spent on memory that is allocated elsewhere,
+    /// Declares that `bytes` of the grant are now spent on memory that is allocated elsewhere,
     /// and makes room for them as a [`Reservation`] does. It replaces an earlier declaration.
     ///
     /// # Errors
-    /// If evicting fails, or if evicting every unpinned page would not make room.
+    /// If the grant has less left, if evicting fails, or if evicting every unpinned page would not make room.
     pub fn set_aside(&mut self, bytes: usize) -> Result<()> {
-        self.set_aside = None;
-        self.set_aside = Some(Charge::new(&self.pool, bytes)?);
+        self.end_set_aside();
+        self.account().withdraw(bytes)?;
+        self.set_aside = Some(Charge::new(&self.issuer.pool, bytes).inspect_err(|_| self.account().deposit(bytes))?);
         Ok(())
+    }
+
+    fn end_set_aside(&mut self) {
+        let bytes = self.set_aside_bytes();
+        self.set_aside = None;
+        self.account().deposit(bytes);
+    }
+
+    fn set_aside_bytes(&self) -> usize {
+        self.set_aside.as_ref().map_or(0, Charge::bytes)
+    }
+
+    fn account(&self) -> &Account {
+        self.own.get().unwrap_or(&self.issuer)
     }
 }
 
@@ -117,23 +164,42 @@ impl Charge {
     pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
+
+    /// Ends it now, and returns its size.
+    pub(crate) fn refund(&mut self) -> usize {
+        self.pool.refund(self.bytes);
+        std::mem::take(&mut self.bytes)
+    }
 }
 
 impl Drop for Grant {
     fn drop(&mut self) {
-        self.set_aside = None;
+        self.end_set_aside();
         self.shrink(0);
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let bytes = self.0.refund();
+        self.0.pool.ledger.revoke(bytes);
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.pool.refund(self.bytes);
+        self.refund();
     }
 }
 
 impl fmt::Debug for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Grant").field(&self.bytes).finish()
+    }
+}
+
+impl fmt::Debug for Reservation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Reservation").field(&self.bytes()).finish()
     }
 }

@@ -3,10 +3,10 @@
 //! A page's whole state is one atomic word:
 //!
 //! ```text
-//!  63                  32 31              3    2    1     0
-//! +----------------------+-----------------+-------+-------+
-//! |        frame         |      pins       | dirty | place |
-//! +----------------------+-----------------+-------+-------+
+//!  63                  32 31              3    2    1         0
+//! +----------------------+-----------------+-------+-----------+
+//! |        frame         |      pins       | dirty | residency |
+//! +----------------------+-----------------+-------+-----------+
 //!
 //!               chosen, dirty            written
 //!    Resident ----------------> Writing ---------> Spilled
@@ -17,7 +17,7 @@
 //! ```
 //!
 //! 1. Only a `Resident` page has pins, and only a page without pins leaves `Resident`.
-//! 2. Pins change by atomic operations alone. The place changes only under the pool's lock.
+//! 2. Pins change by atomic operations alone. The residency changes only under the pool's lock.
 //! 3. A page that is not dirty has a slot, which holds bytes with the recorded checksum.
 //! 4. In `Writing` and `Reading`, the frame belongs to one transfer.
 
@@ -39,14 +39,14 @@ impl PageId {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Residency {
     Spilled = 0,
     Resident = 1,
     Writing = 2,
     Reading = 3,
 }
 
-const PLACE: u64 = 0b11;
+const RESIDENCY: u64 = 0b11;
 const DIRTY: u64 = 0b100;
 const ONE_PIN: u64 = 0b1000;
 const PINS: u64 = 0xFFFF_FFF8;
@@ -55,10 +55,10 @@ const PINS: u64 = 0xFFFF_FFF8;
 pub(crate) struct State(u64);
 
 impl State {
-    pub(crate) const SPILLED: Self = Self(Place::Spilled as u64);
+    pub(crate) const SPILLED: Self = Self(Residency::Spilled as u64);
 
-    pub(crate) fn new(place: Place, frame: FrameId) -> Self {
-        Self(u64::from(frame.0) << 32 | place as u64)
+    pub(crate) fn new(residency: Residency, frame: FrameId) -> Self {
+        Self(u64::from(frame.0) << 32 | residency as u64)
     }
 
     pub(crate) fn dirtied(self) -> Self {
@@ -73,8 +73,8 @@ impl State {
         Self(u64::from(frame.0) << 32 | u64::from(self.0 as u32))
     }
 
-    pub(crate) fn place(self) -> Place {
-        [Place::Spilled, Place::Resident, Place::Writing, Place::Reading][(self.0 & PLACE) as usize]
+    pub(crate) fn residency(self) -> Residency {
+        [Residency::Spilled, Residency::Resident, Residency::Writing, Residency::Reading][(self.0 & RESIDENCY) as usize]
     }
 
     pub(crate) fn frame(self) -> FrameId {
@@ -85,8 +85,12 @@ impl State {
         self.0 & DIRTY != 0
     }
 
+    pub(crate) fn pins(self) -> u64 {
+        (self.0 & PINS) / ONE_PIN
+    }
+
     pub(crate) fn is_evictable(self) -> bool {
-        self.0 & (PLACE | PINS) == Place::Resident as u64
+        self.0 & (RESIDENCY | PINS) == Residency::Resident as u64
     }
 }
 
@@ -112,27 +116,29 @@ impl Descriptor {
         self.state.store(state.0, Release);
     }
 
-    /// Pins the page if it is resident.
-    pub(crate) fn try_pin(&self) -> Option<FrameId> {
+    /// Pins the page if it is resident and has `min_pins` already. Returns its state before.
+    pub(crate) fn try_pin(&self, min_pins: u64) -> Option<State> {
         let pin = |word| {
             // Leaked guards must not carry the count over into the frame.
             assert!(word & PINS != PINS, "a page has too many pins");
-            (State(word).place() == Place::Resident).then_some(word + ONE_PIN)
+            let state = State(word);
+            (state.residency() == Residency::Resident && state.pins() >= min_pins).then_some(word + ONE_PIN)
         };
-        self.state.fetch_update(AcqRel, Acquire, pin).ok().map(|word| State(word).frame())
+        self.state.fetch_update(AcqRel, Acquire, pin).ok().map(State)
     }
 
     pub(crate) fn mark_dirty(&self) {
         self.state.fetch_or(DIRTY, Relaxed);
     }
 
-    pub(crate) fn unpin(&self) {
-        self.state.fetch_sub(ONE_PIN, Release);
+    /// Returns the state before.
+    pub(crate) fn unpin(&self) -> State {
+        State(self.state.fetch_sub(ONE_PIN, Release))
     }
 
     /// Takes an unpinned resident page into `Writing`, where nobody can pin it.
     pub(crate) fn try_claim(&self) -> Option<State> {
-        let claim = |word| State(word).is_evictable().then_some(word & !PLACE | Place::Writing as u64);
+        let claim = |word| State(word).is_evictable().then_some(word & !RESIDENCY | Residency::Writing as u64);
         self.state.fetch_update(AcqRel, Acquire, claim).ok().map(State)
     }
 

@@ -20,6 +20,13 @@ pub enum Error {
         /// A budget under which the request would have been met.
         needed: usize,
     },
+    /// A job wanted to pin or hold more than its [`Grant`](crate::Grant).
+    #[error("a job needs {} more than it was granted: unpin pages, or extend its grant", size(*.lacking))]
+    #[non_exhaustive]
+    GrantExceeded {
+        /// How many bytes the grant was short.
+        lacking: usize,
+    },
     /// The operating system refused to map memory.
     #[error("the system refused {} of memory ({source}): lower the budget", size(*.bytes))]
     #[non_exhaustive]

@@ -19,11 +19,11 @@ pub fn unswizzle_with(list: &mut PageList, unswizzler: Unswizzler) {
 
 /// Adds to [`Stats::pointers_swizzled`](crate::Stats::pointers_swizzled).
 pub fn count_swizzled(pages: &BufferManager, pointers: usize) {
-    pages.pool.pointers_swizzled.fetch_add(pointers as u64, Relaxed);
+    pages.pool().pointers_swizzled.fetch_add(pointers as u64, Relaxed);
 }
 
 /// Asks `refuses` before each span or reservation is made. Only the first call counts.
 #[cfg(feature = "fault-injection")]
 pub fn refuse_reservations_when(pages: &BufferManager, refuses: impl Fn() -> bool + Send + Sync + 'static) {
-    pages.pool.refuses_charge.get_or_init(|| Box::new(refuses));
+    pages.pool().refuses_charge.get_or_init(|| Box::new(refuses));
 }

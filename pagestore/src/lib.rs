@@ -29,8 +29,11 @@
 //! | [`Span`] | several contiguous pages | never |
 //! | [`Reservation`] | any; stands for memory allocated elsewhere | never |
 //!
-//! A request fails only if these, less the unpinned pages, would exceed the budget. Jobs that
-//! share a manager rule that out in advance by each holding a [`Grant`].
+//! A job that shares the manager holds a [`Grant`] for its pins and spans, which no other job can
+//! use. A request without one fails only if it does not fit beside all grants and all that is pinned.
+//!
+//! A page is owned by a [`Page`], by a [`PageList`] that is read in order, or by a [`SharedPage`]
+//! that threads read and write under a latch.
 
 #[cfg(not(all(unix, target_pointer_width = "64", target_endian = "little")))]
 compile_error!("pagestore needs a 64-bit, little-endian Unix");
@@ -42,6 +45,7 @@ mod error;
 pub mod eviction;
 #[doc(hidden)]
 pub mod internal;
+mod ledger;
 mod list;
 mod manager;
 mod memory;
@@ -49,6 +53,7 @@ mod memory;
 mod model;
 mod page;
 mod pool;
+mod shared;
 mod span;
 pub mod spill;
 mod stable_vec;
@@ -66,6 +71,7 @@ pub use list::PageList;
 pub use manager::{BufferManager, BufferManagerBuilder};
 pub use memory::Memory;
 pub use page::{Page, PageMut, PageRef, PinnedPage};
+pub use shared::{ReadGuard, SharedPage, WriteGuard};
 pub use span::Span;
 pub use stats::Stats;
 pub use stream::{PageReader, PageWriter};

@@ -5,16 +5,24 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::eviction::{GIVEN_UP, NEEDED_NOW};
+use crate::ledger::Account;
+use crate::page;
 use crate::pool::Pool;
 use crate::swizzling::Unswizzler;
 use crate::{BufferManager, Page, PageId, PageMut, PageRef, PinnedPage, Result};
+
+/// A page that was not prefetched is read with this part of a batch. More would keep the reader waiting.
+const READ_ALONG_DIVISOR: usize = 4;
+
+/// So many batches are on their way to a reader that takes one page after the other.
+const BATCHES_AHEAD: usize = 4;
 
 /// Pages that will be read from front to back.
 ///
 /// A list is how a caller declares its future. The default policy evicts the list that is needed
 /// last, from the back, and writes it in one piece. A page in a list costs 4 bytes, not a handle.
 pub struct PageList {
-    pool: Arc<Pool>,
+    account: Arc<Account>,
     pages: VecDeque<PageId>,
     next_use: u64,
     name: u32,
@@ -28,31 +36,41 @@ impl BufferManager {
     ///
     /// That is the usual order, because work that is split up is finished before the work that waits.
     pub fn list(&self) -> PageList {
-        PageList::new(self.pool.clone(), self.pool.plan(1))
+        PageList::new(self.account.clone(), self.pool().plan(1))
     }
 
     /// `count` empty lists that will be needed in order, and before all lists made so far.
     pub fn lists(&self, count: usize) -> Vec<PageList> {
-        let first = self.pool.plan(count as u64);
-        (0..count as u64).map(|index| PageList::new(self.pool.clone(), first + index)).collect()
+        let first = self.pool().plan(count as u64);
+        (0..count as u64).map(|index| PageList::new(self.account.clone(), first + index)).collect()
     }
 }
 
 impl PageList {
-    fn new(pool: Arc<Pool>, next_use: u64) -> Self {
-        Self { name: pool.name_list(), pool, pages: VecDeque::new(), next_use, requested: 0, unswizzler: None }
+    fn new(account: Arc<Account>, next_use: u64) -> Self {
+        let name = account.pool.name_list();
+        Self { account, pages: VecDeque::new(), next_use, name, requested: 0, unswizzler: None }
     }
 
     /// An empty list that will be needed at the same time as this one.
     pub fn sibling(&self) -> Self {
-        Self::new(self.pool.clone(), self.next_use)
+        Self::new(self.account.clone(), self.next_use)
+    }
+
+    /// Counts later pins against the [grant](crate::Grant::pages) of `pages`.
+    ///
+    /// # Panics
+    /// If `pages` is another manager.
+    pub fn hand_over(&mut self, pages: &BufferManager) {
+        assert!(Arc::ptr_eq(self.pool(), pages.pool()), "the list belongs to another manager");
+        self.account = pages.account.clone();
     }
 
     /// Declares that this list, and siblings made from now on, should be evicted before all others.
     pub fn give_up(&mut self) {
         if !self.is_given_up() {
             self.next_use += GIVEN_UP;
-            self.pool.redeclare(self.pages.iter().copied(), self.next_use, self.name);
+            self.pool().redeclare(self.pages.iter().copied(), self.next_use, self.name);
         }
     }
 
@@ -73,7 +91,7 @@ impl PageList {
 
     /// How many of the pages are out of memory or on their way out.
     pub fn spilled_len(&self) -> usize {
-        self.pages.iter().filter(|&&page| self.pool.is_spilled(page)).count()
+        self.pages.iter().filter(|&&page| self.pool().is_spilled(page)).count()
     }
 
     /// Unpins `page` and puts it at the back.
@@ -102,7 +120,7 @@ impl PageList {
     /// # Panics
     /// If `other` belongs to another manager.
     pub fn append(&mut self, mut other: PageList) {
-        assert!(Arc::ptr_eq(&self.pool, &other.pool), "the lists belong to different managers");
+        assert!(Arc::ptr_eq(self.pool(), other.pool()), "the lists belong to different managers");
         self.make_room(other.len());
         self.pages.append(&mut other.pages);
     }
@@ -122,13 +140,13 @@ impl PageList {
     /// As for [`Page::pin`]. The page then stays in the list.
     pub fn pop_front(&mut self) -> Result<Option<PinnedPage>> {
         let Some(&id) = self.pages.front() else { return Ok(None) };
-        if self.requested == 0 && self.pool.is_spilled(id) {
-            self.prefetch(self.pool.batch_pages / 4)?;
+        if self.requested == 0 && self.pool().is_spilled(id) {
+            self.prefetch(self.pool().batch_pages / READ_ALONG_DIVISOR)?;
         }
-        let frame = self.pool.pin(id)?;
+        let frame = page::pin(&self.account, id)?;
         self.pages.pop_front();
         self.requested = self.requested.saturating_sub(1);
-        Ok(Some(PinnedPage::new(Page::from_id(self.pool.clone(), id), frame)))
+        Ok(Some(PinnedPage::new(Page::from_id(self.account.clone(), id), frame)))
     }
 
     /// Pins the page at `index` for reading.
@@ -139,7 +157,7 @@ impl PageList {
     /// # Panics
     /// If `index` is out of bounds.
     pub fn pin(&self, index: usize) -> Result<PageRef<'_>> {
-        PageRef::new(&self.pool, self.pages[index])
+        PageRef::new(&self.account, self.pages[index])
     }
 
     /// Pins the page at `index` for writing.
@@ -150,7 +168,7 @@ impl PageList {
     /// # Panics
     /// If `index` is out of bounds.
     pub fn pin_mut(&mut self, index: usize) -> Result<PageMut<'_>> {
-        PageMut::new(&self.pool, self.pages[index])
+        PageMut::new(&self.account, self.pages[index])
     }
 
     /// Starts to read the first `count` pages back, as far as there is room for them.
@@ -162,22 +180,25 @@ impl PageList {
     pub fn prefetch(&mut self, count: usize) -> Result<()> {
         let count = count.min(self.len());
         if count > self.requested && (count >= 2 * self.requested || count == self.len()) {
-            self.pool.prefetch(self.pages.range(self.requested..count).copied())?;
+            self.pool().prefetch(self.pages.range(self.requested..count).copied())?;
             self.requested = count;
         }
         Ok(())
     }
 
-    /// Keeps a few batches on their way for a reader that takes one page after the other.
     pub(crate) fn read_ahead(&mut self) -> Result<()> {
-        self.prefetch(4 * self.pool.batch_pages)
+        self.prefetch(BATCHES_AHEAD * self.pool().batch_pages)
+    }
+
+    fn pool(&self) -> &Arc<Pool> {
+        &self.account.pool
     }
 
     fn adopt(&self, page: PinnedPage, next_use: u64) -> PageId {
-        assert!(Arc::ptr_eq(&self.pool, page.pool()), "the page belongs to another manager");
-        self.pool.declare(page.id(), next_use, self.name);
+        assert!(Arc::ptr_eq(self.pool(), page.pool()), "the page belongs to another manager");
+        self.pool().declare(page.id(), next_use, self.name);
         if let Some(unswizzler) = self.unswizzler {
-            self.pool.set_unswizzler(page.id(), unswizzler);
+            self.pool().set_unswizzler(page.id(), unswizzler);
         }
         page.unpin().into_id()
     }
@@ -192,7 +213,7 @@ impl PageList {
 
 impl Drop for PageList {
     fn drop(&mut self) {
-        self.pages.iter().for_each(|&page| self.pool.free(page));
+        self.pages.iter().for_each(|&id| page::free(&self.account, id));
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::eviction::{EvictionPolicy, Planned};
+use crate::ledger::Account;
 use crate::pool::{Pool, Settings};
 use crate::spill::{FileStore, SpillStore};
 use crate::system::PageSize;
@@ -13,7 +14,7 @@ use crate::{Result, Stats, Swizzling};
 /// Hands out pages, spans and reservations from one budget. Clones share that budget.
 #[derive(Clone)]
 pub struct BufferManager {
-    pub(crate) pool: Arc<Pool>,
+    pub(crate) account: Arc<Account>,
 }
 
 /// The settings of a [`BufferManager`].
@@ -42,17 +43,27 @@ impl BufferManager {
 
     /// The budget, in bytes.
     pub fn budget(&self) -> usize {
-        self.pool.settings.budget
+        self.pool().settings.budget
     }
 
     /// What the manager holds now and has done so far.
     pub fn stats(&self) -> Stats {
-        self.pool.stats()
+        self.pool().stats()
     }
 
     /// Says what a job is doing from now on, for traces and progress reports.
     pub fn begin_phase(&self, name: &'static str) {
-        self.pool.begin_phase(name);
+        self.pool().begin_phase(name);
+    }
+
+    /// Whether `other` is the same manager, perhaps with [another grant](crate::Grant::pages). Pages can then pass
+    /// between their lists.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(self.pool(), other.pool())
+    }
+
+    pub(crate) fn pool(&self) -> &Arc<Pool> {
+        &self.account.pool
     }
 }
 
@@ -139,7 +150,8 @@ impl BufferManagerBuilder {
         if self.is_pre_touched {
             pool.pre_touch();
         }
-        Ok(BufferManager { pool: Arc::new(pool) })
+        // What is pinned without a grant comes from the part of the budget that no grant has.
+        Ok(BufferManager { account: Arc::new(Account::new(Arc::new(pool), true)) })
     }
 }
 

@@ -83,3 +83,14 @@ fn prefetching_races_with_a_span_that_takes_frames() {
         taker.join().unwrap();
     });
 }
+
+#[test]
+fn threads_that_pin_one_page_each_stay_within_a_grant_of_as_many() {
+    explore(3, |pages| {
+        let grant = pages.grant(2 * PAGE_SIZE).unwrap();
+        let shared = Arc::new([0, 1, 2, 3].map(|number| stamped(&grant.pages(), number)));
+        let readers = [shared.clone(), shared]
+            .map(|shared| spawn(move || (0..4).for_each(|at| assert_stamped(&shared[at], at as u64))));
+        readers.into_iter().for_each(|reader| reader.join().unwrap());
+    });
+}

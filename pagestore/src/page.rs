@@ -6,12 +6,17 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytemuck::TransparentWrapper;
 
 use crate::arena::FrameId;
+use crate::descriptor::State;
+use crate::eviction::{NEEDED_NOW, NO_LIST, UNDECLARED};
+use crate::ledger::Account;
 use crate::pool::Pool;
-use crate::{BufferManager, Memory, PageId, Result};
+use crate::sync;
+use crate::{BufferManager, Memory, PAGE_SIZE, PageId, Result};
 
 /// Owns 32 KiB that are in memory or spilled. Dropping it frees both the frame and the disk space.
 ///
@@ -36,13 +41,15 @@ use crate::{BufferManager, Memory, PageId, Result};
 /// println!("{}", reader[0]);
 /// ```
 pub struct Page {
-    pool: Arc<Pool>,
+    account: Arc<Account>,
     id: PageId,
+    /// Kept here, because the manager forgets it when the page leaves memory.
+    next_use: AtomicU64,
 }
 
 /// A shared pin, through which the page can be read.
 pub struct PageRef<'a> {
-    pool: &'a Pool,
+    account: &'a Account,
     id: PageId,
     frame: FrameId,
 }
@@ -64,7 +71,7 @@ impl BufferManager {
     /// A new page, filled with zeros.
     ///
     /// # Errors
-    /// If every page in memory is pinned and the budget is spent, or if evicting one fails.
+    /// If the grant or the budget has no room for another pinned page, or if evicting one fails.
     pub fn allocate(&self) -> Result<PinnedPage> {
         let mut page = self.allocate_unzeroed()?;
         page.fill(0);
@@ -76,22 +83,23 @@ impl BufferManager {
     /// # Errors
     /// As for [`allocate`](Self::allocate).
     pub fn allocate_unzeroed(&self) -> Result<PinnedPage> {
-        let (id, frame) = self.pool.allocate()?;
-        Ok(PinnedPage { page: Page::from_id(self.pool.clone(), id), frame, written: false })
+        self.account.withdraw(PAGE_SIZE)?;
+        let (id, frame) = self.pool().allocate().inspect_err(|_| self.account.deposit(PAGE_SIZE))?;
+        Ok(PinnedPage::new(Page::from_id(self.account.clone(), id), frame))
     }
 }
 
 impl Page {
     /// Takes over a page that no other handle or list owns.
-    pub(crate) fn from_id(pool: Arc<Pool>, id: PageId) -> Self {
-        Self { pool, id }
+    pub(crate) fn from_id(account: Arc<Account>, id: PageId) -> Self {
+        Self { account, id, next_use: UNDECLARED.into() }
     }
 
     /// Gives up the handle without freeing the page.
     pub(crate) fn into_id(self) -> PageId {
         let page = ManuallyDrop::new(self);
-        // SAFETY: `page` is never used or dropped again, so the pool is dropped exactly once.
-        drop(unsafe { std::ptr::read(&page.pool) });
+        // SAFETY: `page` is never used or dropped again, so the account is dropped exactly once.
+        drop(unsafe { std::ptr::read(&page.account) });
         page.id
     }
 
@@ -103,9 +111,24 @@ impl Page {
     /// Pins the page for reading, and reads it back first if it was spilled.
     ///
     /// # Errors
-    /// If no frame can be had, or if the page cannot be read back intact.
+    /// If the grant is used up, if no frame can be had, or if the page cannot be read back intact.
     pub fn pin(&self) -> Result<PageRef<'_>> {
-        PageRef::new(&self.pool, self.id)
+        PageRef::new(&self.account, self.id).inspect(|_| self.declare_next_use())
+    }
+
+    /// Like [`pin`](Self::pin), but gives `None` rather than wait for the disk or for another thread. It starts no read:
+    /// [`prefetch`](Self::prefetch) does.
+    ///
+    /// # Errors
+    /// If the grant is used up, or if a read or write of the page has failed.
+    pub fn try_pin(&self) -> Result<Option<PageRef<'_>>> {
+        let frame = match self.account.pool.first_pin_lock(self.id).try_lock() {
+            Ok(_alone) => pin_with(&self.account, self.id, |pool| pool.try_pin(self.id))?,
+            Err(_) => self.account.pool.pin_again(self.id).map(State::frame),
+        };
+        Ok(frame
+            .map(|frame| PageRef { account: &self.account, id: self.id, frame })
+            .inspect(|_| self.declare_next_use()))
     }
 
     /// Pins the page for writing.
@@ -113,7 +136,8 @@ impl Page {
     /// # Errors
     /// As for [`pin`](Self::pin).
     pub fn pin_mut(&mut self) -> Result<PageMut<'_>> {
-        PageMut::new(&self.pool, self.id)
+        // SAFETY: the owner is borrowed exclusively for as long as the pin lasts.
+        Ok(unsafe { self.pin()?.into_exclusive() })
     }
 
     /// Pins the page until [`PinnedPage::unpin`].
@@ -121,24 +145,99 @@ impl Page {
     /// # Errors
     /// As for [`pin`](Self::pin). The page is then dropped.
     pub fn into_pinned(self) -> Result<PinnedPage> {
-        let frame = self.pool.pin(self.id)?;
+        let frame = pin(&self.account, self.id)?;
+        self.declare_next_use();
         Ok(PinnedPage::new(self, frame))
+    }
+
+    /// Starts to read the page back if there is room for it, and makes it the last to be evicted until it is pinned.
+    ///
+    /// # Errors
+    /// If making room fails. A failure to read shows when the page is pinned.
+    pub fn prefetch(&self) -> Result<()> {
+        self.account.pool.prefetch([self.id].into_iter())
+    }
+
+    /// Says when the page will be needed, on a scale of the caller's own: the greater, the later.
+    ///
+    /// It holds until it is set again, and policies see it as [`next_use`](crate::eviction::Candidate::next_use).
+    /// The default policy evicts the pages without one first, and then those with the greatest. So an index keeps its
+    /// upper levels in memory by giving each node its depth. [`UNDECLARED`] takes it back.
+    pub fn set_next_use(&self, next_use: u64) {
+        let next_use = next_use.max(NEEDED_NOW + 1);
+        self.next_use.store(next_use, Relaxed);
+        self.account.pool.redeclare([self.id].into_iter(), next_use, NO_LIST);
+    }
+
+    /// The caller holds a pin.
+    fn declare_next_use(&self) {
+        let next_use = self.next_use.load(Relaxed);
+        if next_use != UNDECLARED {
+            self.account.pool.declare(self.id, next_use, NO_LIST);
+        }
+    }
+}
+
+/// The caller owns the page, or holds the lock for its first pin.
+#[inline]
+pub(crate) fn pin(account: &Account, id: PageId) -> Result<FrameId> {
+    let frame = pin_with(account, id, |pool| pool.pin(id).map(Some))?;
+    Ok(frame.expect("a pin that waits has a frame"))
+}
+
+/// A page counts against the account from its first pin to the end of its last.
+#[inline]
+fn pin_with(
+    account: &Account,
+    id: PageId,
+    pin: impl FnOnce(&Pool) -> Result<Option<State>>,
+) -> Result<Option<FrameId>> {
+    if let Some(before) = account.pool.pin_again(id) {
+        return Ok(Some(before.frame()));
+    }
+    account.withdraw(PAGE_SIZE)?;
+    let outcome = pin(&account.pool);
+    if !matches!(outcome, Ok(Some(_))) {
+        account.deposit(PAGE_SIZE);
+    }
+    Ok(outcome?.map(State::frame))
+}
+
+fn unpin(account: &Account, id: PageId) {
+    if account.pool.unpin(id) {
+        account.deposit(PAGE_SIZE);
+    }
+}
+
+pub(crate) fn free(account: &Account, id: PageId) {
+    if account.pool.free(id) {
+        account.deposit(PAGE_SIZE);
     }
 }
 
 impl<'a> PageRef<'a> {
     /// The caller borrows the page's owner for `'a`.
-    pub(crate) fn new(pool: &'a Pool, id: PageId) -> Result<Self> {
-        Ok(Self { pool, id, frame: pool.pin(id)? })
+    pub(crate) fn new(account: &'a Account, id: PageId) -> Result<Self> {
+        if let Some(before) = account.pool.pin_again(id) {
+            return Ok(Self { account, id, frame: before.frame() });
+        }
+        let _alone = sync::lock(account.pool.first_pin_lock(id));
+        Ok(Self { account, id, frame: pin(account, id)? })
+    }
+
+    /// # Safety
+    /// The page has no other guard, and gets none while the result lives.
+    pub(crate) unsafe fn into_exclusive(self) -> PageMut<'a> {
+        self.account.pool.mark_dirty(self.id);
+        PageMut { pin: self, exclusive: PhantomData }
     }
 }
 
 impl<'a> PageMut<'a> {
     /// The caller borrows the page's owner exclusively for `'a`.
-    pub(crate) fn new(pool: &'a Pool, id: PageId) -> Result<Self> {
-        let pin = PageRef::new(pool, id)?;
-        pool.mark_dirty(id);
-        Ok(Self { pin, exclusive: PhantomData })
+    pub(crate) fn new(account: &'a Account, id: PageId) -> Result<Self> {
+        // SAFETY: a guard borrows the owner, so there is no other.
+        Ok(unsafe { PageRef::new(account, id)?.into_exclusive() })
     }
 }
 
@@ -149,7 +248,7 @@ impl PinnedPage {
     }
 
     pub(crate) fn pool(&self) -> &Arc<Pool> {
-        &self.page.pool
+        &self.page.account.pool
     }
 
     /// The name under which eviction policies see this page.
@@ -160,9 +259,9 @@ impl PinnedPage {
     /// Lets the page be evicted.
     pub fn unpin(self) -> Page {
         if self.written {
-            self.page.pool.mark_dirty(self.page.id);
+            self.page.account.pool.mark_dirty(self.page.id);
         }
-        self.page.pool.unpin(self.page.id);
+        unpin(&self.page.account, self.page.id);
         self.page
     }
 
@@ -170,7 +269,7 @@ impl PinnedPage {
     #[inline]
     pub(crate) fn patch(&mut self) -> &mut Memory {
         // SAFETY: `self` holds the pin and owns the page, and `&mut self` is exclusive.
-        Memory::wrap_mut(unsafe { &mut *self.page.pool.frames.address(self.frame) })
+        Memory::wrap_mut(unsafe { &mut *self.page.account.pool.frames.address(self.frame) })
     }
 }
 
@@ -179,8 +278,8 @@ impl Deref for PageRef<'_> {
 
     #[inline]
     fn deref(&self) -> &Memory {
-        // SAFETY: the pin keeps the page in this frame, and a writer would need the borrowed owner.
-        Memory::wrap_ref(unsafe { &*self.pool.frames.address(self.frame) })
+        // SAFETY: the pin keeps the page in this frame, and an exclusive guard is a page's only one.
+        Memory::wrap_ref(unsafe { &*self.account.pool.frames.address(self.frame) })
     }
 }
 
@@ -196,8 +295,8 @@ impl Deref for PageMut<'_> {
 impl DerefMut for PageMut<'_> {
     #[inline]
     fn deref_mut(&mut self) -> &mut Memory {
-        // SAFETY: the pin keeps the page in this frame, and the owner is borrowed exclusively.
-        Memory::wrap_mut(unsafe { &mut *self.pin.pool.frames.address(self.pin.frame) })
+        // SAFETY: the pin keeps the page in this frame, and the page has no other guard.
+        Memory::wrap_mut(unsafe { &mut *self.pin.account.pool.frames.address(self.pin.frame) })
     }
 }
 
@@ -207,7 +306,7 @@ impl Deref for PinnedPage {
     #[inline]
     fn deref(&self) -> &Memory {
         // SAFETY: `self` holds the pin and owns the page, so only `&mut self` could write.
-        Memory::wrap_ref(unsafe { &*self.page.pool.frames.address(self.frame) })
+        Memory::wrap_ref(unsafe { &*self.page.account.pool.frames.address(self.frame) })
     }
 }
 
@@ -221,13 +320,13 @@ impl DerefMut for PinnedPage {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        self.pool.free(self.id);
+        free(&self.account, self.id);
     }
 }
 
 impl Drop for PageRef<'_> {
     fn drop(&mut self) {
-        self.pool.unpin(self.id);
+        unpin(self.account, self.id);
     }
 }
 

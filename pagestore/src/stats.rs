@@ -6,7 +6,7 @@
 pub struct Stats {
     /// The budget.
     pub budget_bytes: usize,
-    /// Promised to grants and reservations.
+    /// The sum of all grants and reservations.
     pub promised_bytes: usize,
     /// Held now by resident pages, spans, reservations and the manager's own tables.
     pub used_bytes: usize,

@@ -20,7 +20,7 @@ pub enum Swizzling {
 impl BufferManager {
     /// The choice that was given to the builder.
     pub fn swizzling(&self) -> Swizzling {
-        self.pool.settings.swizzling
+        self.pool().settings.swizzling
     }
 }
 

@@ -4,16 +4,13 @@
 use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+use rustix::io::{preadv, pwritev, retry_on_intr};
 
 use crate::{Error, Result};
 
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
-
-/// The most buffers that one vectored call takes.
-const MOST_VECTORS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PageSize {
@@ -63,8 +60,7 @@ impl Mapping {
     /// Nothing refers to the bytes in `range`.
     pub(crate) unsafe fn release(&self, range: Range<usize>) {
         // The system rounds outwards to its own page size, which would discard a neighbour's bytes.
-        // SAFETY: `sysconf` has no preconditions.
-        let granule = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let granule = rustix::param::page_size();
         let (start, end) = (range.start.next_multiple_of(granule), range.end - range.end % granule);
         if start < end {
             let (offset, len) = (self.padding + start, end - start);
@@ -77,10 +73,7 @@ impl Mapping {
 /// Asks that `file` bypass the page cache. A file system that cannot stays buffered.
 pub(crate) fn bypass_page_cache(file: &File) {
     #[cfg(target_os = "linux")]
-    // SAFETY: the descriptor is open, and `F_SETFL` takes an integer.
-    unsafe {
-        libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_DIRECT);
-    }
+    let _ = rustix::fs::fcntl_setfl(file, rustix::fs::OFlags::DIRECT);
     #[cfg(not(target_os = "linux"))]
     let _ = file;
 }
@@ -88,11 +81,7 @@ pub(crate) fn bypass_page_cache(file: &File) {
 /// Allocates disk blocks ahead of their use.
 pub(crate) fn preallocate(file: &File, range: Range<u64>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    // SAFETY: the descriptor is open, and the call touches no memory.
-    match unsafe { libc::fallocate(file.as_raw_fd(), 0, range.start as i64, (range.end - range.start) as i64) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
+    return Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), range.start, range.end - range.start)?);
     #[cfg(not(target_os = "linux"))]
     {
         let _ = (file, range);
@@ -133,9 +122,7 @@ pub(crate) fn read_mapped(file: &File, buffers: &mut [IoSliceMut<'_>], offset: u
 
 pub(crate) fn write_all_at(file: &File, mut buffers: &mut [IoSlice<'_>], mut offset: u64) -> io::Result<()> {
     while !buffers.is_empty() {
-        let (vectors, count) = (buffers.as_ptr().cast(), buffers.len().min(MOST_VECTORS) as i32);
-        // SAFETY: `IoSlice` has the layout of `iovec`, and the buffers outlive the call.
-        let written = progress(unsafe { libc::pwritev(file.as_raw_fd(), vectors, count, offset as i64) })?;
+        let written = progress(retry_on_intr(|| pwritev(file, buffers, offset))?)?;
         IoSlice::advance_slices(&mut buffers, written);
         offset += written as u64;
     }
@@ -144,23 +131,14 @@ pub(crate) fn write_all_at(file: &File, mut buffers: &mut [IoSlice<'_>], mut off
 
 pub(crate) fn read_exact_at(file: &File, mut buffers: &mut [IoSliceMut<'_>], mut offset: u64) -> io::Result<()> {
     while !buffers.is_empty() {
-        let (vectors, count) = (buffers.as_ptr().cast(), buffers.len().min(MOST_VECTORS) as i32);
-        // SAFETY: `IoSliceMut` has the layout of `iovec`, and the buffers are borrowed exclusively.
-        let read = progress(unsafe { libc::preadv(file.as_raw_fd(), vectors, count, offset as i64) })?;
+        let read = progress(retry_on_intr(|| preadv(file, buffers, offset))?)?;
         IoSliceMut::advance_slices(&mut buffers, read);
         offset += read as u64;
     }
     Ok(())
 }
 
-/// The bytes moved by a vectored call. An interrupted call moved none and is tried again.
-fn progress(returned: isize) -> io::Result<usize> {
-    match returned {
-        1.. => Ok(returned as usize),
-        0 => Err(io::ErrorKind::UnexpectedEof.into()),
-        _ => match io::Error::last_os_error() {
-            error if error.kind() == io::ErrorKind::Interrupted => Ok(0),
-            error => Err(error),
-        },
-    }
+/// A call that moves no bytes would be repeated for ever.
+fn progress(bytes: usize) -> io::Result<usize> {
+    if bytes == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(bytes) }
 }

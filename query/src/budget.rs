@@ -1,4 +1,4 @@
-//! The budget, and where it spills to.
+//! The default budget.
 
 use std::fs;
 use std::path::Path;
@@ -15,11 +15,6 @@ const PERCENT_OF_ADDRESS_SPACE: u64 = 40;
 /// `--memory`, or else a share of the tightest limit that applies to the process.
 pub fn budget_or_default(memory: Option<ByteSize>) -> usize {
     memory.map_or_else(default_budget, |size| size.0) as usize
-}
-
-/// `--spill-dir`, if it names a place on S3.
-pub fn s3_url(spill_dir: &Path) -> Option<&str> {
-    spill_dir.to_str().filter(|dir| dir.starts_with("s3://"))
 }
 
 fn default_budget() -> u64 {

@@ -10,7 +10,9 @@ use pagestore_rows::arrow::datatypes::{DataType, Schema};
 use pagestore_rows::{BufferManager, Driver, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{s3_url, syntax};
+use crate::flags::flag_for;
+use crate::spill::s3_url;
+use crate::syntax;
 
 /// Of the 32 MiB that the process may take beyond its budget, code and allocator leave this to the file readers.
 pub const READERS_OUTSIDE_BUDGET: usize = 12 << 20;
@@ -143,7 +145,11 @@ impl Reading {
     /// One table. A job that adds nothing up may pass a row of totals on.
     pub fn input(&self, locations: &[Location], spill_dir: Option<&Path>, passes_totals: bool) -> Input {
         let text = self.text_options();
-        let mut input = Input::files(locations.to_vec()).text(if passes_totals { text.pass_totals() } else { text });
+        let mut input = Input::files(locations.to_vec()).wording(flag_for).text(if passes_totals {
+            text.pass_totals()
+        } else {
+            text
+        });
         if let Some(format) = self.input_format {
             input = input.format(format.into());
         }

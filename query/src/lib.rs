@@ -2,13 +2,22 @@
 #![allow(missing_docs)]
 
 mod budget;
+mod failure;
 mod file_args;
+mod flags;
+pub mod plan;
 mod report;
 mod scanner;
 mod signals;
+mod spill;
 pub mod syntax;
 
-pub use budget::{budget_or_default, s3_url};
+pub use budget::budget_or_default;
+pub use failure::{Failure, too_small};
 pub use file_args::{ColumnTypes, READERS_OUTSIDE_BUDGET, Reading, Writing, location, location_of, typed};
-pub use report::{is_closed_pipe, stats_json};
+pub use flags::flag_for;
+pub use report::stats_json;
 pub use signals::remove_on_signal;
+#[cfg(feature = "s3")]
+pub use spill::spill_to_s3;
+pub use spill::{s3_url, spill_to_folder};

@@ -1,9 +1,7 @@
 //! What a command says of a job that has ended.
 
-use std::io;
-
+use pagestore_rows::Driver;
 use pagestore_rows::pagestore::Stats;
-use pagestore_rows::{Driver, Error};
 use serde_json::{Value, json};
 
 /// What `--stats` says about the budget.
@@ -20,10 +18,4 @@ pub fn stats_json(stats: &Stats, driver: &Driver) -> Value {
         "pointers_swizzled": stats.pointers_swizzled,
         "pointers_unswizzled": stats.pointers_unswizzled,
     })
-}
-
-/// Whether whoever reads the output has seen enough.
-pub fn is_closed_pipe(error: &Error) -> bool {
-    let Error::Write { source, .. } = error else { return false };
-    source.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
 }

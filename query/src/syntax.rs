@@ -127,7 +127,10 @@ pub fn functions(
             }
         };
         scanner.expect(")")?;
-        Ok(scanner.alias()?.into_iter().fold(function, Function::named))
+        Ok(match scanner.alias()? {
+            Some(name) => function.named(name),
+            None => function,
+        })
     })
 }
 

@@ -5,16 +5,19 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use pagestore::BufferManager;
+use pagestore::{BufferManager, Grant};
 use parking_lot::Mutex;
 
-use crate::allowance::Allowance;
 use crate::convert::Stage;
-use crate::hash::MOST_PARTITIONS;
-use crate::layout::Layout;
-use crate::store::{BLOCK_BYTES, Partitioner, RowList};
+use crate::hash::MAX_PARTITIONS;
+use crate::memory::{Planner, READ_AHEAD};
+use crate::row::Layout;
+use crate::store::{BLOCK_BYTES, Partitioner, RowCursor, RowList};
 use crate::victim::PartitionSummary;
 use crate::{Error, Result};
+
+/// Two blocks that are pinned together, and the copy of a heap that they share with the next.
+const READING_BYTES: usize = 3 * BLOCK_BYTES;
 
 /// Rows in numbered partitions, which may be larger than the budget. Threads may share it.
 ///
@@ -57,7 +60,14 @@ pub struct Appender<'a> {
     collection: &'a Collection,
     stage: Stage,
     partitioner: Partitioner,
-    _allowance: Allowance,
+    _planner: Planner,
+}
+
+/// The rows that [`Collection::drain`] took out of a partition, as batches. Dropping it frees those that are left.
+pub struct Drain {
+    schema: SchemaRef,
+    /// Nothing after the last batch.
+    reader: Option<(RowCursor, Grant)>,
 }
 
 impl Collection {
@@ -66,10 +76,8 @@ impl Collection {
     /// # Errors
     /// If there are fewer or more, or if a row would be too wide.
     pub fn new(pages: &BufferManager, schema: SchemaRef, partitions: usize) -> Result<Self> {
-        if !(1..=MOST_PARTITIONS).contains(&partitions) {
-            return Err(Error::Invalid(format!(
-                "a collection has 1 to {MOST_PARTITIONS} partitions, not {partitions}"
-            )));
+        if !(1..=MAX_PARTITIONS).contains(&partitions) {
+            return Err(Error::Invalid(format!("a collection has 1 to {MAX_PARTITIONS} partitions, not {partitions}")));
         }
         let layout = Layout::new(schema.fields().to_vec(), 0)?;
         let lists = pages.lists(partitions).into_iter().map(|list| RowList::on(pages, &layout, list));
@@ -87,15 +95,19 @@ impl Collection {
     /// # Errors
     /// If the budget cannot grant the open pages.
     pub fn appender(&self) -> Result<Appender<'_>> {
-        let allowance = Allowance::new(&self.pages, Partitioner::pinned_bytes(&self.layout, self.partition_count()))?;
-        let partitioner =
-            Partitioner::new(self.partitions.iter().map(|partition| partition.lock().rows.sibling()).collect());
-        Ok(Appender { collection: self, stage: Stage::new(&self.layout), partitioner, _allowance: allowance })
+        let planner = Planner::new(&self.pages, Partitioner::pinned_bytes(&self.layout, self.partition_count()))?;
+        let own_end = |partition: &Mutex<Partition>| {
+            let mut rows = partition.lock().rows.sibling();
+            rows.hand_over(planner.pages());
+            rows
+        };
+        let partitioner = Partitioner::new(self.partitions.iter().map(own_end).collect());
+        Ok(Appender { collection: self, stage: Stage::new(&self.layout), partitioner, _planner: planner })
     }
 
     /// The size of a partition.
     pub fn summary(&self, partition: usize) -> PartitionSummary {
-        PartitionSummary::of(partition, &self.partitions[partition].lock().rows)
+        self.partitions[partition].lock().rows.summary(partition)
     }
 
     /// Starts to read a partition back, up to an eighth of what spans and reservations leave of the budget.
@@ -103,9 +115,8 @@ impl Collection {
     /// # Errors
     /// If making room fails.
     pub fn prefetch(&self, partition: usize) -> Result<()> {
-        // With more, pages would be evicted again before they are used.
         let room = self.pages.budget() - self.pages.stats().reserved_bytes;
-        self.partitions[partition].lock().rows.prefetch(room / 8)
+        self.partitions[partition].lock().rows.prefetch(READ_AHEAD.of(room))
     }
 
     /// Calls `each` with the rows of a partition, in the order in which they joined it.
@@ -116,12 +127,12 @@ impl Collection {
     /// Those of `each`, or if the budget cannot grant a few blocks of pages; the rows then stay. If a
     /// page cannot be read back, this and every later scan fail until the partition is cleared.
     pub fn scan(&self, partition: usize, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let _grant = self.pages.grant(3 * BLOCK_BYTES)?;
-        let Partition { rows, is_damaged } = &mut *self.partitions[partition].lock();
-        if *is_damaged {
-            return Err(Error::Invalid(format!("partition {partition} lost rows in an earlier scan; clear it")));
-        }
+        let grant = self.grant_for_reading()?;
+        let mut guard = self.partitions[partition].lock();
+        guard.expect_whole(partition)?;
+        let Partition { rows, is_damaged } = &mut *guard;
         let (mut unread, mut outcome) = (rows.take(), Ok(()));
+        unread.hand_over(&grant.pages());
         *is_damaged = true;
         while !unread.is_empty() && outcome.is_ok() {
             unread.read_ahead()?;
@@ -134,10 +145,66 @@ impl Collection {
         outcome
     }
 
+    /// Takes the rows out of a partition, to be read once. Each page is freed as soon as it has been read.
+    ///
+    /// The partition is empty afterwards and is not locked, so the reader may append to the collection.
+    ///
+    /// # Errors
+    /// As for [`scan`](Self::scan). If a page cannot be read back, the iterator ends with that error.
+    pub fn drain(&self, partition: usize) -> Result<Drain> {
+        let grant = self.grant_for_reading()?;
+        let mut guard = self.partitions[partition].lock();
+        guard.expect_whole(partition)?;
+        let mut rows = guard.rows.take();
+        rows.hand_over(&grant.pages());
+        Ok(Drain { schema: self.schema.clone(), reader: Some((RowCursor::new(rows), grant)) })
+    }
+
     /// Frees the pages of a partition, without reading them.
     pub fn clear(&self, partition: usize) {
         let partition = &mut *self.partitions[partition].lock();
         *partition = Partition { rows: partition.rows.sibling(), is_damaged: false };
+    }
+
+    fn grant_for_reading(&self) -> Result<Grant> {
+        Ok(self.pages.grant(READING_BYTES)?.with_overdraft())
+    }
+}
+
+impl Partition {
+    fn expect_whole(&self, number: usize) -> Result<()> {
+        if self.is_damaged {
+            return Err(Error::Invalid(format!("partition {number} lost rows in an earlier scan; clear it")));
+        }
+        Ok(())
+    }
+}
+
+impl Drain {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let Some((cursor, _)) = &mut self.reader else { return Ok(None) };
+        let Some(rows) = cursor.peek()? else { return Ok(None) };
+        let batch = rows.first_batch().to_batch(&self.schema)?;
+        cursor.advance(batch.num_rows());
+        Ok(Some(batch))
+    }
+}
+
+impl Iterator for Drain {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.next_batch().transpose();
+        if !matches!(next, Some(Ok(_))) {
+            self.reader = None;
+        }
+        next
+    }
+}
+
+impl fmt::Debug for Drain {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Drain").finish_non_exhaustive()
     }
 }
 

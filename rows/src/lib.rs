@@ -17,58 +17,54 @@
 //! assert_eq!(rows, 4);
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
+//!
+//! # The kit
+//!
+//! Sort, aggregation and join are built from these modules alone, and an operator of your own can be too.
+//! The repository's `docs/operators.md` walks through one.
+//!
+//! | module | what an operator does with it |
+//! |---|---|
+//! | [`memory`] | takes its grant, and divides it among workers phase by phase |
+//! | [`types`] | finds columns, and brings keys into a form in which equal values are equal bytes |
+//! | [`row`] | lays fields out as rows, and reads those |
+//! | [`convert`] | turns batches into rows |
+//! | [`store`] | keeps rows in lists and partitions that spill, or in a buffer that it can change |
+//! | [`hash`] | hashes keys, and finds rows by them |
+//! | [`cpu`] | fits its leaf loops to the processor |
+//!
+//! Normalized keys and sorted runs are in `pagestore-sort`.
 
 // Offsets are told from pointers by their highest bit, which Android's allocator sets.
 #[cfg(target_os = "android")]
 compile_error!("pagestore-rows needs addresses without tags");
 
-mod allowance;
 mod collection;
-mod convert;
-mod cpu;
-mod directory;
+pub mod convert;
+pub mod cpu;
 mod error;
 mod flow;
-mod hash;
-mod index;
-mod layout;
-mod lookups;
-mod names;
+pub mod hash;
+pub mod memory;
 mod printable;
-mod store;
-mod text;
-mod unordered;
+pub mod row;
+pub mod store;
+pub mod types;
 pub mod victim;
-mod view;
 
 pub use arrow;
-pub use collection::{Appender, Collection};
+pub use collection::{Appender, Collection, Drain};
 pub use error::{Error, Result};
-pub use flow::{Batches, Discard, Driver, Outlet, Sink, Source, Turn, Writer};
+pub use flow::{BatchReader, Batches, Canceller, Discard, Driver, Outlet, Sink, Source, Turn, Writer};
 pub use pagestore::{self, BufferManager};
 
-/// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
+/// What the readers, writers and commands share with this crate. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::allowance::{Allowance, FINISHING_PERCENT};
-    pub use crate::convert::{
-        Categories, Stage, StandIn, any_field, batch_of, canonical_floats, children, dictionary_of, for_each_cut,
-        has_categories, has_floats, is_leaf, map_children, map_fields, map_leaves, substring, value_type,
-    };
-    pub use crate::cpu::{atomics, prefetch_far, specialized, vectorized};
-    pub use crate::directory::{RowDirectory, RowFinder, RowId};
-    pub use crate::flow::{map_in_pieces, relay};
-    pub use crate::hash::{Hasher, assign_partitions, partition_of};
-    pub use crate::index::{Bucket, Guess, HashIndex};
-    pub use crate::layout::{Column, Kind, Layout};
-    pub use crate::lookups::{Indexed, LOOKUPS_AT_ONCE, Lookups};
-    pub use crate::names::{find_column, find_columns, nearest_names};
     pub use crate::printable::printable;
-    pub use crate::store::{
-        BLOCK_BYTES, Partitioner, Partitions, PinnedRows, ReadAhead, RowAppender, RowBuffer, RowList, keep_what_fits,
-    };
-    pub use crate::text::Text;
-    pub use crate::unordered::{UNORDERED, expect_order};
-    pub use crate::view::{Key, Row, Rows};
-    pub use bumpalo::Bump;
+    pub use crate::types::categories::Categories;
+    pub use crate::types::dictionaries::dictionary_of;
+    pub use crate::types::names::nearest_names;
+    pub use crate::types::nested::{children, is_leaf, map_children, map_leaves};
+    pub use crate::types::unordered::UNORDERED;
 }

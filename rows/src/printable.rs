@@ -6,9 +6,10 @@ pub fn printable(text: &str) -> String {
         |character| matches!(character, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' | '\u{FFFE}' | '\u{FFFF}');
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        match character.is_control() || is_unsafe(character) {
-            true => shown.extend(character.escape_default()),
-            false => shown.push(character),
+        if character.is_control() || is_unsafe(character) {
+            shown.extend(character.escape_default())
+        } else {
+            shown.push(character)
         }
     }
     shown

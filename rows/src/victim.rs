@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::store::RowList;
-
 /// The names that [`by_name`] knows. The first is the default.
 pub const NAMES: &[&str] = &["most-spilled", "largest", "smallest", "round-robin", "random"];
 
@@ -126,10 +124,4 @@ fn ordered_by<K: Ord>(kept: &[PartitionSummary], key: impl FnMut(&PartitionSumma
     let mut kept = kept.to_vec();
     kept.sort_by_key(key);
     kept.into_iter().map(|partition| partition.index).collect()
-}
-
-impl PartitionSummary {
-    pub(crate) fn of(index: usize, list: &RowList) -> Self {
-        Self { index, rows: list.len(), bytes: list.bytes(), spilled_bytes: list.spilled_bytes() }
-    }
 }

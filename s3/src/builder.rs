@@ -11,7 +11,7 @@ use pagestore::PAGE_SIZE;
 
 use crate::S3Store;
 use crate::remote::Remote;
-use crate::store::MOST_OBJECT_PAGES;
+use crate::store::MAX_OBJECT_PAGES;
 
 /// The settings of an [`S3Store`].
 #[must_use]
@@ -53,7 +53,9 @@ impl S3StoreBuilder {
 
     /// Chooses the size of an object to suit a budget of so many bytes.
     pub fn for_budget(self, bytes: usize) -> Self {
-        self.object_bytes((bytes / 32).clamp(1 << 20, 16 << 20))
+        /// The objects that are being filled, sent and read then take a small part of the budget.
+        const OBJECTS_IN_BUDGET: usize = 32;
+        self.object_bytes((bytes / OBJECTS_IN_BUDGET).clamp(1 << 20, 16 << 20))
     }
 
     /// How often a request that fails is sent again, at most. By default it is for as long as two minutes last.
@@ -78,7 +80,7 @@ impl S3StoreBuilder {
         let folder = Path::parse(folder).map_err(|error| invalid(error.to_string()))?;
         let client = |retries| self.s3_client(bucket, retries).map_err(|error| invalid(error.to_string()));
         let remote = Remote::open(client(self.retries)?, client(0)?, folder)?;
-        Ok(S3Store::new(remote, self.url, (self.object_bytes / PAGE_SIZE).clamp(1, MOST_OBJECT_PAGES)))
+        Ok(S3Store::new(remote, self.url, (self.object_bytes / PAGE_SIZE).clamp(1, MAX_OBJECT_PAGES)))
     }
 
     fn s3_client(&self, bucket: &str, retries: usize) -> object_store::Result<Arc<dyn ObjectStore>> {

@@ -14,7 +14,7 @@ use parking_lot::{Condvar, Mutex};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::Semaphore;
 
-const MOST_DELETIONS_AT_ONCE: usize = 8;
+const MAX_DELETIONS_AT_ONCE: usize = 8;
 
 /// How many requests a store has made, not counting retries.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,7 +56,7 @@ impl Remote {
         let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("pagestore-s3").enable_all().build()?;
         let (handle, threads) = (runtime.handle().clone(), Threads(Some(runtime)));
         let (requests, unfinished, finished, has_failed_to_delete) = Default::default();
-        let deletions = Semaphore::new(MOST_DELETIONS_AT_ONCE);
+        let deletions = Semaphore::new(MAX_DELETIONS_AT_ONCE);
         let remote =
             Self { client, folder, runtime: handle, requests, unfinished, finished, deletions, has_failed_to_delete };
         let (client, probe) = (remote.client.clone(), remote.folder.clone().join("probe"));

@@ -15,9 +15,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::remote::{Remote, Requests, Threads};
 
 /// Also the most pages that the manager writes in one call.
-pub(crate) const MOST_OBJECT_PAGES: usize = 1024;
+pub(crate) const MAX_OBJECT_PAGES: usize = 1024;
 
-const MOST_UPLOADS: usize = 2;
+const MAX_UPLOADS: usize = 2;
 
 /// For the answers to the manager's reads that are under way, and for the connections.
 const READ_BYTES: usize = 4 << 20;
@@ -106,7 +106,7 @@ impl S3Store {
             if !is_due(bytes.len() / PAGE_SIZE) {
                 return Ok(());
             }
-            if table.uploads < MOST_UPLOADS {
+            if table.uploads < MAX_UPLOADS {
                 self.shared.upload(table, at);
                 return Ok(());
             }
@@ -156,7 +156,7 @@ impl Table {
 
     fn start_object(&mut self, pages: usize) -> io::Result<usize> {
         let at = self.unused.pop().unwrap_or(self.objects.len());
-        if at >= Slot::MAX as usize / MOST_OBJECT_PAGES {
+        if at >= Slot::MAX as usize / MAX_OBJECT_PAGES {
             return Err(io::Error::other("the store holds four million objects, which is its limit: make them larger"));
         }
         self.objects.resize_with(self.objects.len().max(at + 1), Object::default);
@@ -167,7 +167,7 @@ impl Table {
 
 impl SpillStore for S3Store {
     fn write(&self, pages: &[&PageBytes]) -> io::Result<Slot> {
-        if pages.len() > MOST_OBJECT_PAGES {
+        if pages.len() > MAX_OBJECT_PAGES {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "one write takes at most 1,024 pages"));
         }
         let mut table = self.shared.table.lock();
@@ -176,15 +176,15 @@ impl SpillStore for S3Store {
         let Object { live_pages, body: Body::Filling(bytes) } = &mut table.objects[at] else {
             unreachable!("it is filling")
         };
-        let first = at * MOST_OBJECT_PAGES + bytes.len() / PAGE_SIZE;
+        let first = at * MAX_OBJECT_PAGES + bytes.len() / PAGE_SIZE;
         pages.iter().for_each(|page| bytes.extend_from_slice(*page));
         *live_pages += pages.len();
         Ok(first as Slot)
     }
 
     fn read(&self, first: Slot, pages: &mut [&mut PageBytes]) -> io::Result<()> {
-        let (at, start) = (first as usize / MOST_OBJECT_PAGES, first as usize % MOST_OBJECT_PAGES);
-        let (here, later) = pages.split_at_mut(pages.len().min(MOST_OBJECT_PAGES - start));
+        let (at, start) = (first as usize / MAX_OBJECT_PAGES, first as usize % MAX_OBJECT_PAGES);
+        let (here, later) = pages.split_at_mut(pages.len().min(MAX_OBJECT_PAGES - start));
         let range = start * PAGE_SIZE..(start + here.len()) * PAGE_SIZE;
         let mut fill = |bytes: Option<&[u8]>| {
             let bytes = bytes
@@ -203,11 +203,11 @@ impl SpillStore for S3Store {
             }
             Some(Body::Unused) | None => return fill(None),
         }
-        if later.is_empty() { Ok(()) } else { self.read(((at + 1) * MOST_OBJECT_PAGES) as Slot, later) }
+        if later.is_empty() { Ok(()) } else { self.read(((at + 1) * MAX_OBJECT_PAGES) as Slot, later) }
     }
 
     fn free(&self, slot: Slot) {
-        let (table, at) = (&mut *self.shared.table.lock(), slot as usize / MOST_OBJECT_PAGES);
+        let (table, at) = (&mut *self.shared.table.lock(), slot as usize / MAX_OBJECT_PAGES);
         if let Some(object) = table.objects.get_mut(at).filter(|object| object.live_pages > 0) {
             object.live_pages -= 1;
             self.shared.delete_if_dead(table, at);
@@ -219,7 +219,7 @@ impl SpillStore for S3Store {
     }
 
     fn memory(&self) -> StoreMemory {
-        let buffers = (1 + MOST_UPLOADS) * self.object_pages * PAGE_SIZE + READ_BYTES;
+        let buffers = (1 + MAX_UPLOADS) * self.object_pages * PAGE_SIZE + READ_BYTES;
         StoreMemory::new(buffers, (2 * size_of::<Object>()).div_ceil(self.object_pages))
     }
 }

@@ -1,28 +1,39 @@
-//! One run of a sort: its two phases, and the memory of each.
+//! One run of a sort, phase by phase.
 
-use pagestore_rows::arrow::datatypes::SchemaRef;
-use pagestore_rows::internal::{Allowance, BLOCK_BYTES, FINISHING_PERCENT};
+use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
+use pagestore_rows::memory::Planner;
 use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
 
-use crate::deliver::Deliverer;
-use crate::distribute::Distributor;
-use crate::merge::Merger;
-use crate::piece::MOST_FOOTPRINT;
+use crate::memory::{self, MIN_BYTES, Merging};
+use crate::merge::{Bucket, Deliverer, Merger};
 use crate::plan::Plan;
+use crate::scatter::ScatterSink;
+use crate::sort::Sort;
 
-/// The worst phase is a merge of two runs: two blocks of each, entries, and pages to write to.
-const LEAST_BYTES: usize = 6 * BLOCK_BYTES;
+impl Sort {
+    /// The schema that [`run`](Self::run) gives for an input with this schema.
+    ///
+    /// # Errors
+    /// If a column is unknown, or if a row would be too wide.
+    pub fn output_schema(&self, input: &Schema) -> Result<SchemaRef> {
+        Ok(Plan::new(self, input)?.output)
+    }
 
-pub(crate) struct SortJob {
-    plan: Plan,
-    input: Batches,
-    allowance: Allowance,
+    /// The sorted `input`. The work starts when the result is first used.
+    ///
+    /// # Errors
+    /// As for [`output_schema`](Self::output_schema), or if `pages` cannot grant the sort its minimum.
+    pub fn run(&self, pages: &BufferManager, input: impl Into<Batches>) -> Result<Batches> {
+        let input = input.into();
+        let plan = Plan::new(self, &input.schema())?;
+        Ok(Batches::new(SortJob { plan, input, planner: Planner::new(pages, MIN_BYTES)? }))
+    }
 }
 
-impl SortJob {
-    pub(crate) fn new(pages: &BufferManager, plan: Plan, input: Batches) -> Result<Self> {
-        Ok(Self { plan, input, allowance: Allowance::new(pages, LEAST_BYTES)? })
-    }
+struct SortJob {
+    plan: Plan,
+    input: Batches,
+    planner: Planner,
 }
 
 impl Source for SortJob {
@@ -32,26 +43,47 @@ impl Source for SortJob {
 
     fn row_count_hint(&self) -> Option<u64> {
         let limit = self.plan.limit.map(|limit| limit as u64);
-        self.input.row_count_hint().into_iter().chain(limit).min()
+        [self.input.row_count_hint(), limit].into_iter().flatten().min()
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
-        let Self { plan, input, mut allowance } = *self;
-        let pages = &allowance.pages().clone();
-
-        let mut distributor = Distributor::new((pages, &plan, driver), &mut allowance, input.row_count_hint());
-        input.drain(driver, &mut distributor)?;
-        let buckets = distributor.finish()?;
-
-        pages.begin_phase("sort: buckets");
-        allowance.release()?;
-        allowance.expect_blocks_of(buckets.iter().flat_map(|bucket| bucket.runs.iter().chain([&bucket.unsorted])));
-        let part_bytes = sink.part_bytes();
-        let mut outlets = driver.open(sink, allowance.affordable_workers())?;
-        let shares = allowance.divide(outlets.len(), 4 * MOST_FOOTPRINT, FINISHING_PERCENT)?;
-        let merger = Merger { pages, plan: &plan, driver, workers: shares.workers, bytes_each: shares.bytes_each };
-        Deliverer { merger, outlets: &mut outlets[..shares.workers], part_bytes, next_part: 0 }.deliver(buckets)?;
-        drop(allowance);
-        driver.finish(outlets)
+        let Self { plan, input, mut planner } = *self;
+        let buckets = scatter(&plan, driver, &mut planner, input)?;
+        deliver(&plan, driver, planner, buckets, sink)
     }
+}
+
+/// Reads the input into ranges of keys.
+fn scatter(plan: &Plan, driver: &Driver, planner: &mut Planner, input: Batches) -> Result<Vec<Bucket>> {
+    let pages = &planner.pages().clone();
+    let rows = input.row_count_hint();
+    let max_buckets = if plan.limit.is_some() { 1 } else { plan.max_buckets };
+    let sink = input.drain_into(driver, |threads| {
+        pages.begin_phase("sort: scatter");
+        let planned = planner.plan(threads, |limits| memory::scattering(limits, &plan.layout, rows, max_buckets))?;
+        Ok(ScatterSink::new(pages, plan, driver, planned, rows))
+    })?;
+    sink.into_buckets()
+}
+
+/// Sorts each range, and writes them in order.
+fn deliver(
+    plan: &Plan,
+    driver: &Driver,
+    mut planner: Planner,
+    buckets: Vec<Bucket>,
+    sink: &mut dyn Sink,
+) -> Result<()> {
+    let pages = &planner.pages().clone();
+    pages.begin_phase("sort: buckets");
+    planner.expect_blocks(buckets.iter().map(Bucket::largest_block));
+    let part_bytes = sink.part_bytes();
+    let mut outlets = driver.open(sink, planner.release(driver.threads()).affordable_workers())?;
+    let shares = planner.divide(outlets.len(), memory::finishing())?;
+
+    let merger = Merger { pages, plan, driver, memory: Merging::new(&plan.layout, shares.workers, shares.bytes_each) };
+    Deliverer { merger, outlets: &mut outlets[..shares.workers], part_bytes, next_part: 0 }.deliver(buckets)?;
+    // The sink may need the memory to finish.
+    drop(planner);
+    driver.finish(outlets)
 }

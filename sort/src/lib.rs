@@ -14,33 +14,26 @@
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
 //!
-//! A row's way through the crate: `distribute` scatters it into a bucket for its range of keys, which
-//! `splitters` chose from a sample. `piece` sorts each bucket in the cache, by `radix` passes over
-//! the `digits` of the keys. A bucket that is too large becomes several runs for `merge`.
+//! A row's way through the crate: `scatter` puts it into a bucket for its range of keys. `run` sorts each bucket in
+//! the cache, by radix passes over the digits of its `key`. A bucket that is too large becomes several runs for `merge`.
+//!
+//! For operators of your own, [`RowSort`] sorts rows that are on pages, and [`NormalizedKey`] compares them.
 
-mod deliver;
-mod digits;
-mod distribute;
 mod job;
-mod kernels;
+mod key;
+mod memory;
 mod merge;
-mod merge_path;
-mod normalized;
-mod piece;
 mod plan;
-mod radix;
-mod row_sort;
+mod run;
+mod scatter;
 mod sort;
-mod splitters;
-mod top;
-mod word_code;
 
-pub use sort::{Sort, SortKey, SortStrategy};
+pub use key::{NormalizedKey, SortKey};
+pub use merge::RowSort;
+pub use sort::{Sort, SortStrategy};
 
-/// What the pagestore crates share among themselves. **Unstable**: it may change in any release.
+/// What the benchmarks use. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::normalized::NormalizedKey;
-    pub use crate::row_sort::RowSort;
     pub use crate::sort::without_merge_path;
 }

@@ -1,20 +1,19 @@
 //! A sort bound to a schema: which fields a row has, and how rows are ordered.
 //!
 //! A row holds the selected columns, then the keys that are not among them, then for a stable sort
-//! its place in the input.
+//! its number in the input.
 
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pagestore_rows::internal::{
-    Layout, canonical_floats, expect_order, find_column, find_columns, has_floats, value_type,
-};
+use pagestore_rows::row::Layout;
+use pagestore_rows::types::{canonical_floats, expect_order, find_column, find_columns, has_floats, value_type};
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
 use pagestore_rows::{Error, Result, Turn};
 
-use crate::digits::Order;
-use crate::{Sort, SortKey, SortStrategy};
+use crate::key::{Order, SortKey};
+use crate::sort::{Sort, SortStrategy};
 
 pub(crate) struct Plan {
     pub(crate) layout: Arc<Layout>,
@@ -23,7 +22,7 @@ pub(crate) struct Plan {
     pub(crate) limit: Option<usize>,
     pub(crate) strategy: SortStrategy,
     pub(crate) has_merge_path: bool,
-    pub(crate) most_buckets: usize,
+    pub(crate) max_buckets: usize,
     pub(crate) victims: Arc<dyn VictimPolicy>,
     origins: Vec<Origin>,
 }
@@ -34,7 +33,7 @@ enum Origin {
     Column(usize),
     /// An encoded key with floats in it. The column itself must come out bit for bit.
     Canonical(usize),
-    Place,
+    RowNumber,
 }
 
 impl Plan {
@@ -62,11 +61,11 @@ impl Plan {
             keys.push((field_of(origin), key.clone()));
         }
         if sort.is_stable {
-            keys.push((field_of(Origin::Place), SortKey::ascending("place")));
+            keys.push((field_of(Origin::RowNumber), SortKey::ascending("row number")));
         }
         let fields = origins.iter().map(|origin| match *origin {
             Origin::Column(column) | Origin::Canonical(column) => input.fields()[column].clone(),
-            Origin::Place => Arc::new(Field::new("place", DataType::UInt64, false)),
+            Origin::RowNumber => Arc::new(Field::new("row number", DataType::UInt64, false)),
         });
         let layout = Layout::new(fields.collect(), 0)?;
         Ok(Self {
@@ -76,7 +75,7 @@ impl Plan {
             limit: sort.limit,
             strategy: sort.strategy,
             has_merge_path: sort.has_merge_path,
-            most_buckets: sort.most_buckets,
+            max_buckets: sort.max_buckets,
             victims: sort.victims.clone(),
             origins,
         })
@@ -84,26 +83,30 @@ impl Plan {
 
     /// A sort of rows that are on pages already, and stay there.
     pub(crate) fn of_rows(layout: &Arc<Layout>, order: Order) -> Self {
-        let (layout, output) = (layout.clone(), Arc::new(Schema::empty()));
         Self {
-            layout,
+            layout: layout.clone(),
             order,
-            output,
+            output: Arc::new(Schema::empty()),
             limit: None,
             strategy: SortStrategy::KWay,
             has_merge_path: true,
-            most_buckets: 1,
+            max_buckets: 1,
             victims: Arc::new(MostSpilled),
             origins: Vec::new(),
         }
     }
 
     /// One array for each field of the row.
-    pub(crate) fn fields_of(&self, batch: &RecordBatch, place: &mut Place, turn: &Turn<'_>) -> Result<Vec<ArrayRef>> {
+    pub(crate) fn fields_of(
+        &self,
+        batch: &RecordBatch,
+        numbers: &mut RowNumbers,
+        turn: &Turn<'_>,
+    ) -> Result<Vec<ArrayRef>> {
         let field = |origin: &Origin| match *origin {
             Origin::Column(column) => Ok(batch.column(column).clone()),
             Origin::Canonical(column) => canonical_floats(batch.column(column)),
-            Origin::Place => place.advance(turn, batch.num_rows()),
+            Origin::RowNumber => numbers.advance(turn, batch.num_rows()),
         };
         self.origins.iter().map(field).collect()
     }
@@ -111,12 +114,12 @@ impl Plan {
 
 /// Numbers a writer's rows so that they rise through the whole input: the part, then the row in it.
 #[derive(Default)]
-pub(crate) struct Place {
+pub(crate) struct RowNumbers {
     part: u64,
     row: u64,
 }
 
-impl Place {
+impl RowNumbers {
     fn advance(&mut self, turn: &Turn<'_>, rows: usize) -> Result<ArrayRef> {
         if let Some(part) = turn.part().filter(|&part| part != self.part) {
             *self = Self { part, row: 0 };

@@ -3,7 +3,7 @@
 use pagestore_aggregate::internal::with_hasher;
 use pagestore_rows::Batches;
 use pagestore_rows::arrow::array::{Int64Array, StringArray};
-use pagestore_rows::internal::Hasher;
+use pagestore_rows::hash::Hasher;
 
 use crate::*;
 

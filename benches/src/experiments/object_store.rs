@@ -56,13 +56,13 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
             };
             let failure = |source: io::Error| Error::Write { path: name.into(), source: source.into() };
             let runs = (0..settings.repeats()).map(once).collect::<io::Result<Vec<_>>>().map_err(failure)?;
-            let [least_kib, most_kib] = [least, most].map(|pages| pages * PAGE_SIZE / 1024);
-            let chunk = if least == most { least_kib.to_string() } else { format!("{least_kib}-{most_kib}") };
+            let [min_kib, max_kib] = [least, most].map(|pages| pages * PAGE_SIZE / 1024);
+            let chunk = if least == most { min_kib.to_string() } else { format!("{min_kib}-{max_kib}") };
             for (pattern, panel) in panels.iter_mut().enumerate() {
                 let speed = bytes as f64 / 1e6 / median(runs.iter().map(|costs| costs[pattern].0));
                 report.add(&[&name, &chunk, &PATTERNS[pattern], &runs[0][pattern].1], &[speed])?;
                 if least == most {
-                    panel.point(name, least_kib as f64, speed);
+                    panel.point(name, min_kib as f64, speed);
                 }
             }
         }

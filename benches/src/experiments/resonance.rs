@@ -8,7 +8,8 @@ use fnv::FnvBuildHasher;
 use pagestore_lab::internal::{Figure, Panel, Scale};
 use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::{DataType, Field};
-use pagestore_rows::internal::{HashIndex, Hasher, Layout, Rows, partition_of};
+use pagestore_rows::hash::{HashIndex, Hasher, partition_of};
+use pagestore_rows::row::{Layout, Rows};
 
 use crate::Settings;
 use crate::digest::{Digest, ensure, hash};
@@ -64,7 +65,7 @@ fn in_our_index(keys: &[u64], count: usize) -> usize {
         Layout::new(vec![Arc::new(Field::new("k", DataType::UInt64, false))], 1).expect("one integer is a row");
     let hashed = |key: u64| Hasher::default().hash_row(Rows::from_plain_words(&layout, &[key]).get(0));
     let distinct = |keys: Vec<u64>| {
-        let mut index = HashIndex::new(vec![[0; 8]; HashIndex::buckets_for(keys.len())], keys.len());
+        let mut index = HashIndex::new(vec![[0; 8]; HashIndex::bins_for(keys.len())], keys.len());
         let mut is_new = |(&key, id)| {
             let vacancy = index.find(hashed(key), |other| keys[other as usize] == key).err();
             vacancy.map(|vacancy| index.insert(vacancy, id)).is_some()

@@ -4,9 +4,12 @@
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use pagestore_rows::arrow::array::Float64Array;
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::*;
 
@@ -56,10 +59,11 @@ fn output_that_compresses_well_keeps_to_the_budget() {
 #[test]
 fn a_signal_leaves_nothing_and_the_spill_file_is_private() {
     let folder = Folder::with_big_file();
-    for signal in ["-INT", "-TERM", "-KILL"] {
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
         let before = folder.file_count();
         let job = "sort|big.parquet|--by|k|--memory|16MiB|--spill-dir|.|--spill-bandwidth|100KB|-o|out.parquet";
-        let mut child = folder.start("umask 022", job);
+        // A shell that runs tests in the background makes them ignore SIGINT, and only `env` can undo that.
+        let mut child = folder.start("umask 022; set -- env --default-signal=INT \"$@\"", job);
         let is_spill_file = |entry: fs::DirEntry| {
             fs::metadata(entry.path())
                 .is_ok_and(|file| file.is_file() && file.len() > 0 && file.permissions().mode() & 0o777 == 0o600)
@@ -68,12 +72,8 @@ fn a_signal_leaves_nothing_and_the_spill_file_is_private() {
             assert!(child.try_wait().unwrap().is_none());
             std::thread::sleep(Duration::from_millis(5));
         }
-        // A shell that runs tests in the background makes them ignore SIGINT.
-        std::process::Command::new("sh")
-            .args(["-c", &format!("kill {signal} {0}; kill {0}", child.id())])
-            .output()
-            .unwrap();
-        assert!(!child.wait().unwrap().success());
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!(child.wait().unwrap().signal(), Some(signal.as_raw()));
         assert_eq!(folder.file_count(), before);
     }
 }

@@ -5,7 +5,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{JoinSide, JoinType, NullEquality};
 use datafusion::physical_plan::joins::HashJoinExec;
 use pagestore_join::{Join, JoinKey, JoinKind, Side};
-use pagestore_rows::internal::batch_of;
+use pagestore_rows::convert::batch_of;
 
 use super::floats::Use;
 use super::projection::{Projection, evaluate};

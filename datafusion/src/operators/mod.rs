@@ -17,7 +17,7 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use pagestore_rows::internal::batch_of;
+use pagestore_rows::convert::batch_of;
 use pagestore_rows::{Batches, BufferManager, Result};
 
 use self::projection::Projection;

@@ -6,9 +6,11 @@ use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_a
 use datafusion::arrow::compute::{not, nullif, prep_null_mask_filter};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::{Statistics, StatisticsArgs, StatisticsContext};
-use pagestore_rows::internal::{batch_of, has_floats, substring};
+use pagestore_rows::convert::{batch_of, substring};
+use pagestore_rows::types::has_floats;
 use pagestore_rows::{Batches, Result};
 
 use super::floats::{self, Use};
@@ -40,7 +42,7 @@ impl Projection {
     /// Without columns so far. Their names will start with `prefix`.
     pub(super) fn of(plan: &Plan, prefix: &'static str) -> Self {
         let statistics = StatisticsContext::new().compute(&**plan, &StatisticsArgs::new()).ok();
-        let is_scan = plan.name() == "DataSourceExec";
+        let is_scan = plan.is::<DataSourceExec>();
         Self { input: plan.schema(), statistics, is_scan, columns: Vec::new(), fields: Vec::new(), prefix }
     }
 
@@ -113,7 +115,10 @@ impl Projection {
             batch_of(&schema, columns.iter().map(|column| column.of(&batch)).collect::<Result<_>>()?, batch.num_rows())
         });
         let rows = self.statistics.as_ref().and_then(|statistics| statistics.num_rows.get_value());
-        rows.into_iter().fold(batches, |batches, &rows| batches.with_row_count_hint(rows as u64))
+        match rows {
+            Some(&rows) => batches.with_row_count_hint(rows as u64),
+            None => batches,
+        }
     }
 }
 

@@ -32,7 +32,10 @@ pub(crate) fn sort(order: &LexOrdering, limit: Option<usize>, input: &Plan) -> O
         let column = columns.add(&key.expr, Use::Order, None).filter(|_| is_plain)?;
         keys.push(SortKey::new(column, key.options));
     }
-    let sort = limit.into_iter().fold(Sort::by(keys).select(carried), Sort::limit);
+    let mut sort = Sort::by(keys).select(carried);
+    if let Some(rows) = limit {
+        sort = sort.limit(rows);
+    }
     // With one partition, ties then come out alike in every run.
     let sort = if input.output_partitioning().partition_count() == 1 { sort.stable() } else { sort };
     sort.output_schema(&columns.schema()).ok()?;

@@ -28,7 +28,10 @@ fn pages(mib: usize) -> BufferManager {
 fn session(pages: Option<&BufferManager>, partitions: usize) -> SessionContext {
     let config = SessionConfig::new().with_target_partitions(partitions);
     let builder = SessionStateBuilder::new().with_default_features().with_config(config);
-    pages.into_iter().fold(builder, |builder, pages| builder.with_pagestore(pages).unwrap()).build().into()
+    match pages {
+        Some(pages) => builder.with_pagestore(pages).unwrap().build().into(),
+        None => builder.build().into(),
+    }
 }
 
 fn block_on<T>(work: impl Future<Output = T>) -> T {

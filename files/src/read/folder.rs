@@ -8,6 +8,7 @@ use pagestore_rows::Result;
 
 use super::contents::Contents;
 use super::failure;
+use crate::problem::{Problem, Setting};
 use crate::{Format, hive};
 
 /// Files that describe data, and hold none.
@@ -72,8 +73,10 @@ fn refuse_unknown(files: &[PathBuf]) -> Result<()> {
     for file in files.iter().filter(|file| Format::of_path(file).is_none()) {
         let format = Contents::of(file.into()).and_then(|contents| contents.format());
         if format.map_err(|error| failure(file, error))?.is_none() {
-            let problem = "it is in the folder, but may or may not be part of the table: name the files to read, \
-                           move it out, or use --input-format if all files have one format";
+            let problem = Problem::new("it is in the folder, but may or may not be part of the table").remedy(
+                "name the files to read, move it out, or use {} if all files have one format",
+                [Setting::Format],
+            );
             return Err(failure(file, problem));
         }
     }

@@ -12,6 +12,7 @@ use super::partitions::{common_folder, values_in};
 use super::table::TableBuilder;
 use super::{Depth, Location, OpenInput, TextOptions, failure, folder};
 use crate::Format;
+use crate::problem::{Setting, Wording};
 
 /// Which files to read, and how.
 ///
@@ -24,6 +25,7 @@ pub struct Input {
     text: TextOptions,
     temporary_dir: Option<PathBuf>,
     filename_column: Option<String>,
+    wording: Wording,
 }
 
 impl Input {
@@ -38,7 +40,14 @@ impl Input {
     /// Columns are matched by name, and are NULL where a file lacks them. Their types are widened to hold all values.
     pub fn files(locations: impl IntoIterator<Item = impl Into<Location>>) -> Self {
         let locations = locations.into_iter().map(Into::into).collect();
-        Self { locations, format: None, text: TextOptions::default(), temporary_dir: None, filename_column: None }
+        Self {
+            locations,
+            format: None,
+            text: TextOptions::default(),
+            temporary_dir: None,
+            filename_column: None,
+            wording: Wording::default(),
+        }
     }
 
     /// Says the format, whatever the names and the first bytes.
@@ -62,6 +71,12 @@ impl Input {
         Self { filename_column: Some(name.into()), ..self }
     }
 
+    /// Says how errors and warnings name the settings in their remedies. A program with options of its own gives their
+    /// names here. By default they are named as the calls of this crate.
+    pub fn wording(self, name_of: fn(Setting) -> String) -> Self {
+        Self { wording: Wording(name_of), ..self }
+    }
+
     /// Looks into each file, to find the schema. The types of text are those that fit its first MiB, and the unit of
     /// Parquet's INT96 timestamps is one that fits the first of them. A later value that does not fit is an error whose
     /// source is [`Unforeseen`](crate::Unforeseen).
@@ -69,7 +84,8 @@ impl Input {
     /// # Errors
     /// If a file cannot be read, or if no type holds a column of all files.
     pub fn open(&self) -> Result<OpenInput> {
-        self.find(Depth::FirstRows)?.finish(self.filename_column.as_deref())
+        let opened = self.find(Depth::FirstRows).and_then(|table| table.finish(self.filename_column.as_deref()));
+        opened.map_err(|error| self.wording.apply(error))
     }
 
     /// Like [`open`](Self::open), but reads all of the text, so that the types fit every value.
@@ -77,9 +93,11 @@ impl Input {
     /// # Errors
     /// As for [`open`](Self::open), or if some text is a long stream.
     pub fn scan(&self, pages: &BufferManager, driver: &Driver) -> Result<OpenInput> {
-        let mut table = self.find(Depth::AllRows)?;
-        table.text.scan(pages, driver)?;
-        table.finish(self.filename_column.as_deref())
+        let opened = self.find(Depth::AllRows).and_then(|mut table| {
+            table.text.scan(pages, driver)?;
+            table.finish(self.filename_column.as_deref())
+        });
+        opened.map_err(|error| self.wording.apply(error))
     }
 
     fn find(&self, depth: Depth) -> Result<TableBuilder> {
@@ -95,6 +113,7 @@ impl Input {
         }
         let first = files.first().ok_or_else(|| Error::Invalid("there is no input file".into()))?;
         let mut table = TableBuilder::new(first.name(), &self.text);
+        table.text.wording = self.wording;
         let common_folder = common_folder(self.locations.iter().map(Location::name));
         for file in &files {
             let (contents, format) = self.look_into(file).map_err(|error| failure(file.name(), error))?;

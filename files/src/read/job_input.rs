@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, new_empty_array};
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_rows::internal::find_column;
+use pagestore_rows::types::find_column;
 use pagestore_rows::{BufferManager, Result};
 
 use super::member::{Member, Origin};
@@ -18,7 +18,7 @@ use crate::labels::HIDDEN;
 use crate::{Format, Output};
 
 /// Vocabularies are outside the budget. So many take about 1 MiB at most.
-const MOST_CODED_COLUMNS: usize = 64;
+const MAX_CODED_COLUMNS: usize = 64;
 
 /// The methods that take a column's name return the name of the column to use in its place.
 pub trait JobInput: Sized {
@@ -179,9 +179,10 @@ impl JobInput for OpenInput {
             let cells = |side: usize| {
                 if types[side] == Some(DataType::Utf8) { JsonCells::Strings } else { JsonCells::Literals }
             };
-            forms = match forms.contains(&None) {
-                true => forms.map(|form| form.and(Some(Form::Text))),
-                false => [0, 1].map(|side| Some(Form::Json(cells(side)))),
+            forms = if forms.contains(&None) {
+                forms.map(|form| form.and(Some(Form::Text)))
+            } else {
+                [0, 1].map(|side| Some(Form::Json(cells(side))))
             };
         }
         let verbatim = [0, 1].map(|side| sides[side].0.verbatim(places[side], forms[side].as_ref()?));
@@ -252,7 +253,7 @@ impl JobInput for OpenInput {
                 && find_column(&schema, column.field.name()).is_ok()
         };
         let columns = self.columns.iter().filter(may_be_few).map(|column| (column.position, FewStrings::default()));
-        let mut columns: Vec<_> = columns.take(MOST_CODED_COLUMNS).collect();
+        let mut columns: Vec<_> = columns.take(MAX_CODED_COLUMNS).collect();
         for member in &*self.members {
             if !columns.is_empty() {
                 columns = member.add_strings(columns);

@@ -6,7 +6,7 @@ use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{ArrayRef, Int64Array, NullArray, RecordBatch, StringViewArray, UInt32Array};
 use pagestore_rows::arrow::compute::take;
 use pagestore_rows::arrow::datatypes::Field;
-use pagestore_rows::internal::value_type;
+use pagestore_rows::types::value_type;
 
 use super::partitions::PathValues;
 use super::text::TextRequest;
@@ -114,7 +114,7 @@ impl Member {
                 forms: read.iter().map(|&at| wanted.text.forms[at].clone()).collect(),
                 ..wanted.text.clone()
             },
-            room: wanted.room.clone(),
+            gate: wanted.gate.clone(),
         };
         Ok((request, Assembler { location: self.location.clone(), sources }))
     }

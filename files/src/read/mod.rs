@@ -11,10 +11,10 @@ mod job_input;
 mod location;
 mod member;
 mod open_input;
+mod oversize;
 mod parquet;
 mod partitions;
 mod purpose;
-mod room;
 mod shared_file;
 mod source;
 mod table;
@@ -33,12 +33,12 @@ pub use self::input::Input;
 pub use self::job_input::JobInput;
 pub use self::location::Location;
 pub use self::open_input::OpenInput;
+use self::oversize::OversizeGate;
 pub use self::purpose::Purpose;
-use self::room::Room;
 use self::text::TextRequest;
-pub(crate) use self::text::could_be_data;
-pub use self::text::{DateOrder, DecimalMark, TextOptions, Unforeseen};
 use self::vocabulary::{FewStrings, Vocabulary};
+use crate::options::TextOptions;
+use crate::problem::{Problem, Setting};
 
 /// Takes the batches of a part.
 type Each<'a> = &'a mut dyn FnMut(RecordBatch) -> Result<()>;
@@ -90,7 +90,7 @@ struct Request {
     /// One for each field that is wanted as codes.
     vocabularies: Vec<Option<Arc<Vocabulary>>>,
     text: TextRequest,
-    room: Room,
+    gate: OversizeGate,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -134,7 +134,9 @@ fn failure(path: &Path, source: impl Into<Box<dyn std::error::Error + Send + Syn
 /// Names the file in an error about its values.
 fn blame(path: &Path, error: Error) -> Error {
     match error {
-        Error::Arrow(pagestore_rows::arrow::error::ArrowError::CastError(words)) => failure(path, words),
+        Error::Arrow(pagestore_rows::arrow::error::ArrowError::CastError(words)) => {
+            failure(path, Problem::new(words).remedy("give the column another type with {}", [Setting::ColumnType]))
+        }
         Error::Arrow(_) | Error::UnsupportedType { .. } => failure(path, error),
         other => other,
     }

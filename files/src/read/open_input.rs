@@ -6,15 +6,17 @@ use std::sync::Arc;
 use pagestore_rows::arrow::array::new_null_array;
 use pagestore_rows::arrow::compute::can_cast_types;
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pagestore_rows::internal::{batch_of, find_column};
+use pagestore_rows::convert::batch_of;
+use pagestore_rows::types::find_column;
 use pagestore_rows::{Batches, BufferManager, Error, Result};
 
 use super::member::Member;
-use super::room::Room;
+use super::oversize::OversizeGate;
 use super::source::{FileSource, Share};
 use super::text::{Form, Meaning, TextRequest, TextTable};
 use super::{ColumnFacts, Request, Vocabulary};
 use crate::labels::{JSON, ROW, UNORDERED};
+use crate::problem::Problem;
 use crate::types::extension;
 
 /// Files whose schema is known. A clone reads them again.
@@ -43,7 +45,7 @@ pub(super) struct Column {
     /// Something relies on its form.
     pub(super) is_pinned: bool,
     /// Its values can be read in two ways, so they are left as text.
-    pub(super) doubt: Option<String>,
+    pub(super) doubt: Option<Problem>,
     pub(super) is_blank: bool,
     pub(super) is_grouped_by: bool,
     /// It is read as codes for these strings.
@@ -127,9 +129,9 @@ impl OpenInput {
     /// What the user may not expect of how the selected columns of text will be read.
     pub fn warnings(&self) -> Vec<String> {
         let doubts = self.columns.iter().filter(|column| !column.is_blank).filter_map(|column| {
-            Some(format!("column {:?} stays text, because it {}", column.field.name(), column.doubt.as_ref()?))
+            Some(column.doubt.clone()?.after(format!("column {:?} stays text, because it ", column.field.name())))
         });
-        self.text.warnings.iter().cloned().chain(doubts).collect()
+        self.text.warnings.iter().cloned().chain(doubts).map(|problem| self.text.wording.text(problem)).collect()
     }
 
     /// Reads a column as `data_type`: a string, a number, a truth value, a date or a time. A value that this would
@@ -187,7 +189,10 @@ impl OpenInput {
         let schema = if self.is_compact { self.compact_schema() } else { self.schema() };
         let are_blank: Vec<bool> = self.columns.iter().map(|column| column.is_blank).collect();
         let request = self.request(&schema, pages)?;
-        let batches = Batches::new(FileSource::new(self.members, request, self.share, self.outside_budget)?);
+        let batches = Batches::new(
+            FileSource::new(self.members, request, self.share, self.outside_budget, self.text.wording)
+                .map_err(|error| self.text.wording.apply(error))?,
+        );
         Ok(if are_blank.contains(&true) { with_blanks(batches, &schema, are_blank) } else { batches })
     }
 
@@ -204,7 +209,7 @@ impl OpenInput {
                 forms: read.iter().map(|column| column.form.clone()).collect(),
                 wants_all: !self.is_selective,
             },
-            room: Room::new(pages),
+            gate: OversizeGate::new(pages),
         })
     }
 

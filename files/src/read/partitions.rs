@@ -6,9 +6,10 @@ use pagestore_rows::arrow::array::{Array, StringArray};
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{DataType, Field, TimeUnit};
 
-use super::text::is_like_a_value;
 use crate::hive;
 use crate::labels::UNORDERED;
+use crate::problem::{Problem, Setting, Wording};
+use crate::spelling::is_like_a_value;
 
 /// The columns in one file's path, and their values.
 pub(super) type PathValues = Vec<(String, Option<String>)>;
@@ -27,7 +28,7 @@ pub(super) fn values_in(file: &Path, common_folder: &Path) -> PathValues {
 }
 
 /// The column `name` with these `values`. It has the `declared` type if they fit that.
-pub(super) fn field_for(name: &str, values: &[&str], declared: Option<DataType>) -> Field {
+pub(super) fn field_for(name: &str, values: &[&str], declared: Option<DataType>, wording: Wording) -> Field {
     let values = StringArray::from_iter_values(values.iter().filter(|value| !value.is_empty()));
     let parsed = |data_type: &DataType| cast(&values, data_type).ok().filter(|parsed| parsed.null_count() == 0);
     // `007` is no number, because it would not come back.
@@ -54,9 +55,8 @@ pub(super) fn field_for(name: &str, values: &[&str], declared: Option<DataType>)
     let mut field = Field::new(name, DataType::Utf8, true);
     let numbers: Vec<&str> = values.iter().flatten().filter(|value| is_like_a_value(value)).collect();
     if 2 * numbers.len() >= values.len() && numbers.iter().any(|number| number.len() != numbers[0].len()) {
-        let reason =
-            format!("column {name:?} is in folders' names, as numbers and other text: give it a type with --types");
-        UNORDERED.set(&mut field, reason);
+        let reason = Problem::new(format!("column {name:?} is in folders' names, as numbers and other text"));
+        UNORDERED.set(&mut field, wording.text(reason.remedy("give it a type with {}", [Setting::ColumnType])));
     }
     field
 }

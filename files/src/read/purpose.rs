@@ -5,7 +5,7 @@
 
 use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_rows::internal::value_type;
+use pagestore_rows::types::value_type;
 
 use super::OpenInput;
 use super::open_input::Column;

@@ -30,9 +30,10 @@ impl Stamp {
     }
 
     pub(super) fn check(self, file: &Metadata) -> io::Result<()> {
-        match Self::of(file) == self {
-            true => Ok(()),
-            false => Err(io::Error::other("it changed while it was read: run the job again, on a copy if need be")),
+        if Self::of(file) == self {
+            Ok(())
+        } else {
+            Err(io::Error::other("it changed while it was read: run the job again, on a copy if need be"))
         }
     }
 }

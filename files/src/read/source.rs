@@ -4,13 +4,19 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::arrow::datatypes::SchemaRef;
-use pagestore_rows::internal::{StandIn, any_field, batch_of, has_categories};
+use pagestore_rows::convert::batch_of;
+use pagestore_rows::memory::Ratio;
 use pagestore_rows::pagestore::Grant;
+use pagestore_rows::types::{StandIn, any_field, has_categories};
 use pagestore_rows::{Driver, Outlet, Result, Sink, Source};
 
 use super::member::{Assembler, Member};
 use super::{Needs, Part, Request, blame, failure};
+use crate::problem::Wording;
 use crate::types::{conform, convert_in_pieces};
+
+/// Of the spare budget, for more readers than one. Most is left to the operator that holds the rows.
+const READING: Ratio = Ratio::new(1, 3);
 
 pub(super) struct FileSource {
     members: Arc<[Member]>,
@@ -21,6 +27,7 @@ pub(super) struct FileSource {
     share: Share,
     needs: Needs,
     outside_budget: usize,
+    wording: Wording,
     grant: Grant,
 }
 
@@ -34,7 +41,13 @@ pub(super) struct Share {
 type Task = Result<(Part, Arc<Assembler>)>;
 
 impl FileSource {
-    pub(super) fn new(members: Arc<[Member]>, request: Request, share: Share, outside_budget: usize) -> Result<Self> {
+    pub(super) fn new(
+        members: Arc<[Member]>,
+        request: Request,
+        share: Share,
+        outside_budget: usize,
+        wording: Wording,
+    ) -> Result<Self> {
         let mut needs = Needs::default();
         for member in &*members {
             let (own, _) = member.plan(&request).map_err(|error| blame(member.location.name(), error))?;
@@ -42,8 +55,8 @@ impl FileSource {
             needs = Needs { shared: needs.shared.max(shared), each_worker: needs.each_worker.max(each_worker) };
         }
         let categories = categories_of(&members, &request)?;
-        let grant = request.room.pages().grant((needs.shared + needs.each_worker).saturating_sub(outside_budget))?;
-        Ok(Self { members, request, categories, share, needs, outside_budget, grant })
+        let grant = request.gate.pages().grant((needs.shared + needs.each_worker).saturating_sub(outside_budget))?;
+        Ok(Self { members, request, categories, share, needs, outside_budget, wording, grant })
     }
 }
 
@@ -75,11 +88,10 @@ impl Source for FileSource {
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
-        let Self { members, request, categories, share, needs, outside_budget, mut grant } = *self;
-        let pages = request.room.pages();
+        let Self { members, request, categories, share, needs, outside_budget, wording, mut grant } = *self;
+        let pages = request.gate.pages();
         let bytes_for = |workers: usize| (needs.shared + workers * needs.each_worker).saturating_sub(outside_budget);
-        // Most of the budget is left to the operator that holds the rows.
-        let granted = grant.extend(bytes_for(driver.threads()).min(grant.bytes() + pages.spare() / 3));
+        let granted = grant.extend(bytes_for(driver.threads()).min(grant.bytes() + READING.of(pages.spare())));
         let affordable = (1..=driver.threads()).take_while(|&workers| bytes_for(workers) <= granted).count();
         grant.shrink(bytes_for(affordable));
         let mut outlets = driver.open(sink, affordable)?;
@@ -92,12 +104,14 @@ impl Source for FileSource {
         let tasks = tasks.take_while(|task| std::mem::replace(&mut is_sound, task.is_ok())).enumerate();
         let tasks = tasks.filter(|(at, task)| task.is_err() || at % share.count == share.index).map(|(_, task)| task);
         let reader = Reader { schema: &request.schema, categories: &categories };
-        driver.share(&mut outlets, tasks.zip(0..), |outlet, (task, number)| {
-            let (part, assembler) = task?;
-            let outcome = outlet.part(number, |outlet| reader.read(part, &assembler, outlet));
-            // A file that has changed explains any other error, and voids a success.
-            assembler.location.check().map_err(|error| failure(assembler.location.name(), error)).and(outcome)
-        })?;
+        driver
+            .share(&mut outlets, tasks.zip(0..), |outlet, (task, number)| {
+                let (part, assembler) = task?;
+                let outcome = outlet.part(number, |outlet| reader.read(part, &assembler, outlet));
+                // A file that has changed explains any other error, and voids a success.
+                assembler.location.check().map_err(|error| failure(assembler.location.name(), error)).and(outcome)
+            })
+            .map_err(|error| wording.apply(error))?;
         drop(grant);
         driver.finish(outlets)
     }

@@ -12,9 +12,11 @@ use pagestore_rows::{Error, Result};
 use super::member::{Member, Origin};
 use super::open_input::Column;
 use super::partitions::{self, PathValues};
-use super::text::{TextFile, TextOptions, TextTable};
+use super::text::{TextFile, TextTable};
 use super::{Location, OpenInput, TableFile, failure};
 use crate::hive;
+use crate::options::TextOptions;
+use crate::problem::{Problem, Setting};
 use crate::types::matching::{borrowed, names_of, places, unique};
 use crate::types::{metadata, type_name, widen};
 
@@ -129,7 +131,12 @@ impl TableBuilder {
             let field = match field {
                 None if position >= stored_count || origins().any(|origin| matches!(origin, Origin::Path(_))) => {
                     let values: Vec<&str> = origins().filter_map(Origin::path_value).collect();
-                    Some(partitions::field_for(name, &values, declared_type(declared.as_ref(), name)))
+                    Some(partitions::field_for(
+                        name,
+                        &values,
+                        declared_type(declared.as_ref(), name),
+                        self.text.wording,
+                    ))
                 }
                 // Text says more of a column than a file without values.
                 Some(_) if position < typed_count && self.are_all_null[position] && is_in_text[position] => None,
@@ -152,9 +159,9 @@ impl TableBuilder {
 
         if let Some(name) = filename_column {
             if names.iter().any(|other| other == name) {
-                return Err(Error::Invalid(format!(
-                    "there is a column {name:?} already: give --filename another name"
-                )));
+                let problem = Problem::new(format!("there is a column {name:?} already"))
+                    .remedy("give {} another name", [Setting::FilenameColumn]);
+                return Err(Error::Invalid(self.text.wording.text(problem)));
             }
             for member in &mut members {
                 member.origins.push(Origin::Path(Some(member.location.name().to_string_lossy().into())));

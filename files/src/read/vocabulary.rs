@@ -8,13 +8,13 @@ use std::sync::Arc;
 use pagestore_rows::arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt8Array};
 use pagestore_rows::arrow::compute::take;
 use pagestore_rows::arrow::datatypes::{DataType, FieldRef, Int32Type, Schema};
-use pagestore_rows::internal::{batch_of, for_each_cut, map_in_pieces};
+use pagestore_rows::convert::{batch_of, for_each_cut};
 use pagestore_rows::{Batches, Result};
 
-const MOST_STRINGS: usize = 1 << u8::BITS;
+const MAX_STRINGS: usize = 1 << u8::BITS;
 
 /// Of all the strings of a column together.
-const MOST_BYTES: usize = 4 << 10;
+const MAX_BYTES: usize = 4 << 10;
 
 /// The strings of a column that have been seen so far.
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl FewStrings {
             self.bytes += string.len();
             self.strings.insert(string.into());
         }
-        (self.strings.len() <= MOST_STRINGS && self.bytes <= MOST_BYTES).then_some(self)
+        (self.strings.len() <= MAX_STRINGS && self.bytes <= MAX_BYTES).then_some(self)
     }
 }
 
@@ -85,7 +85,7 @@ impl Codebook {
             None => field.clone(),
         });
         let schema = Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), given.metadata().clone()));
-        map_in_pieces(coded, schema.clone(), move |batch, each| {
+        coded.flat_map_batches(schema.clone(), move |batch, each| {
             for_each_cut(0..batch.num_rows(), &|rows| rows.len() * row_bytes, &mut |rows, _| {
                 let column = |(array, vocabulary): (&ArrayRef, &Option<Arc<Vocabulary>>)| -> Result<ArrayRef> {
                     let array = array.slice(rows.start, rows.len());

@@ -9,7 +9,8 @@ use pagestore_rows::arrow::compute::{CastOptions, cast, cast_with_options, take}
 use pagestore_rows::arrow::datatypes::{DataType, Date32Type, Field, Fields, Int64Type, SchemaRef, TimeUnit};
 use pagestore_rows::arrow::error::ArrowError;
 use pagestore_rows::arrow::util::display::array_value_to_string;
-use pagestore_rows::internal::{batch_of, children, dictionary_of, for_each_cut, map_children};
+use pagestore_rows::convert::{batch_of, for_each_cut};
+use pagestore_rows::internal::{children, dictionary_of, map_children};
 use pagestore_rows::{Error, Result};
 
 use super::matching::{names_of, places};
@@ -143,7 +144,7 @@ fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     };
     if may_round && let Ok(back) = cast(&converted, from) {
         // Adding zero makes -0.0 the same as 0.0.
-        let original = pagestore_rows::internal::canonical_floats(array)?;
+        let original = pagestore_rows::types::canonical_floats(array)?;
         if let Some(row) = distinct(&original, &back)?.values().set_indices().next() {
             return Err(inexact(array, row, to));
         }
@@ -157,6 +158,5 @@ fn checked_cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 fn inexact(array: &ArrayRef, row: usize, to: &DataType) -> Error {
     let (value, to) = (array_value_to_string(array, row).unwrap_or_default(), type_name(to));
-    ArrowError::CastError(format!("the type {to} cannot hold {value}: give the column another type with --types"))
-        .into()
+    ArrowError::CastError(format!("the type {to} cannot hold {value}")).into()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use pagestore_rows::arrow::datatypes::{DataType, Field};
-use pagestore_rows::internal::value_type;
+use pagestore_rows::types::value_type;
 
 use super::is_binary;
 

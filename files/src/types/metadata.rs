@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::datatypes::{Field, Schema, SchemaRef};
-use pagestore_rows::internal::map_fields;
+use pagestore_rows::types::map_fields;
 
 use super::pandas::RangeIndex;
 use super::{extension, geo, pandas};

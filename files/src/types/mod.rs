@@ -14,7 +14,8 @@ pub use conform::conform;
 pub(crate) use conform::convert_in_pieces;
 pub use names::{named_type, type_name};
 use pagestore_rows::arrow::datatypes::{DataType, Field, TimeUnit};
-use pagestore_rows::internal::{is_leaf, map_fields};
+use pagestore_rows::internal::is_leaf;
+use pagestore_rows::types::map_fields;
 pub(crate) use widen::{widen, with_wide_codes};
 
 /// DuckDB and PostgreSQL store the date `infinity` as this many days, and `-infinity` as its negative.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use pagestore_rows::arrow::datatypes::{DataType, Field};
-use pagestore_rows::internal::{is_leaf, map_fields};
+use pagestore_rows::internal::is_leaf;
+use pagestore_rows::types::map_fields;
 use parquet::basic::{ConvertedType, EdgeInterpolationAlgorithm as Edges, LogicalType};
 use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescriptor, PrimitiveTypeBuilder, SchemaDescriptor, Type, TypePtr};

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
-use pagestore_rows::internal::{has_categories, map_fields};
+use pagestore_rows::types::{has_categories, map_fields};
 
 use super::matching::{names_of, places};
 use super::{extension, geo, is_binary, item_of, list_of, narrow_code_count, type_name};

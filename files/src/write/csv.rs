@@ -9,12 +9,12 @@ use pagestore_rows::arrow::datatypes::{
     DataType, Date32Type, Decimal64Type, Field, Int32Type, Int64Type, Schema, SchemaRef,
 };
 use pagestore_rows::arrow::util::display::ArrayFormatter;
-use pagestore_rows::internal::value_type;
+use pagestore_rows::types::value_type;
 
 use super::formatter;
 use super::text::{Encoder, RowEncoder};
 use crate::labels::ROW;
-use crate::read::could_be_data;
+use crate::spelling::could_be_data;
 use crate::types::matching::names_of;
 
 /// What a reader may take for the separator.

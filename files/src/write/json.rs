@@ -52,9 +52,10 @@ impl Encoder for JsonEncoder {
             text.push(b'{');
             for ((values, nulls), opening) in columns.iter_mut().zip(&self.openings) {
                 text.extend_from_slice(opening);
-                match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-                    true => text.extend_from_slice(b"null"),
-                    false => values.encode(row, text),
+                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                    text.extend_from_slice(b"null")
+                } else {
+                    values.encode(row, text)
                 }
             }
             text.extend_from_slice(b"}\n");

@@ -13,8 +13,8 @@ use std::sync::Arc;
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::compute::partition;
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pagestore_rows::internal::{find_column, value_type};
 use pagestore_rows::pagestore::Grant;
+use pagestore_rows::types::{find_column, value_type};
 use pagestore_rows::{Batches, BufferManager, Driver, Error, Result};
 use pagestore_sort::Sort;
 use parking_lot::Mutex;
@@ -58,9 +58,7 @@ impl PartitionedOutput {
         keys.iter().try_for_each(|&key| expect_plain(schema.field(key)))?;
         let others: Vec<usize> = (0..schema.fields().len()).filter(|column| !keys.contains(column)).collect();
         if others.is_empty() || others.len() + keys.len() != schema.fields().len() {
-            return Err(Error::Invalid(
-                "--partition-by must name each column once, and leave one for the files".into(),
-            ));
+            return Err(Error::Invalid("to partition by columns, name each once, and leave one for the files".into()));
         }
         if path.symlink_metadata().is_ok() && !path.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
             return Err(failure(

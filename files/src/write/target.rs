@@ -130,7 +130,7 @@ impl Write for Target {
 }
 
 impl HeldBack {
-    const MOST_BYTES: usize = 128 << 10;
+    const MAX_BYTES: usize = 128 << 10;
 
     fn release(&mut self) -> io::Result<()> {
         self.stream.write_all(&self.start.take().unwrap_or_default())
@@ -140,7 +140,7 @@ impl HeldBack {
 impl Write for HeldBack {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.start {
-            Some(start) if start.len() + bytes.len() <= Self::MOST_BYTES => start.write(bytes),
+            Some(start) if start.len() + bytes.len() <= Self::MAX_BYTES => start.write(bytes),
             _ => self.release().and_then(|()| self.stream.write(bytes)),
         }
     }

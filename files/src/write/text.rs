@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::internal::Allowance;
+use pagestore_rows::memory::{Demand, OUTPUT_BUFFERS, Planner};
 use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
@@ -15,7 +15,7 @@ use crate::Compression;
 const PIECE_BYTES: usize = 256 << 10;
 
 /// A worker that is ahead of its turn holds at most so much.
-const MOST_HELD_BYTES: usize = 32 << 20;
+const MAX_HELD_BYTES: usize = 32 << 20;
 
 /// The state of a compressor for one piece, and the piece.
 const COMPRESSOR_BYTES: usize = 2 << 20;
@@ -28,7 +28,7 @@ pub(super) trait Encoder: Send + Sync + 'static {
 }
 
 pub(super) struct TextSink {
-    allowance: Allowance,
+    planner: Planner,
     encoder: Box<dyn Encoder>,
     compression: Compression,
     target: Mutex<Target>,
@@ -36,7 +36,7 @@ pub(super) struct TextSink {
 
 struct TextWriter<'a> {
     sink: &'a TextSink,
-    most_bytes: usize,
+    max_bytes: usize,
     piece: Vec<u8>,
     /// Pieces that wait for their turn.
     ready: Vec<Vec<u8>>,
@@ -54,20 +54,20 @@ impl TextSink {
         if !matches!(compression, Compression::None | Compression::Gzip | Compression::Zstd) {
             return Err(Error::Invalid(format!("text cannot be compressed with {compression:?}: choose gzip or zstd")));
         }
-        let allowance = Allowance::new(pages, 3 * PIECE_BYTES + compressor_bytes(compression))?;
+        let planner = Planner::new(pages, 3 * PIECE_BYTES + compressor_bytes(compression))?;
         // Even an empty header is compressed, because a compressed file must not be empty.
         let outcome = compress(header, compression).and_then(|header| target.write_all(&header));
         outcome.map_err(|error| failure(target.path(), error))?;
-        Ok(Self { allowance, encoder: Box::new(encoder), compression, target: Mutex::new(target) })
+        Ok(Self { planner, encoder: Box::new(encoder), compression, target: Mutex::new(target) })
     }
 }
 
 impl Sink for TextSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let shares = self.allowance.divide_for_heap(most, MOST_HELD_BYTES, 20)?;
-        let (sink, most_bytes) = (&*self, shares.bytes_each - 2 * PIECE_BYTES - compressor_bytes(self.compression));
+        let shares = self.planner.divide_for_heap(most, Demand::up_to(MAX_HELD_BYTES, OUTPUT_BUFFERS))?;
+        let (sink, max_bytes) = (&*self, shares.bytes_each - 2 * PIECE_BYTES - compressor_bytes(self.compression));
         let writer =
-            |_| Box::new(TextWriter { sink, most_bytes, piece: Vec::new(), ready: Vec::new(), ready_bytes: 0 }) as _;
+            |_| Box::new(TextWriter { sink, max_bytes, piece: Vec::new(), ready: Vec::new(), ready_bytes: 0 }) as _;
         Ok((0..shares.workers).map(writer).collect())
     }
 }
@@ -89,7 +89,7 @@ impl Writer for TextWriter<'_> {
             // The last few rows fit without growing the piece.
             if self.piece.len() >= PIECE_BYTES - PIECE_BYTES / 32 {
                 self.close_piece()?;
-                if self.ready_bytes >= self.most_bytes || turn.is_due() {
+                if self.ready_bytes >= self.max_bytes || turn.is_due() {
                     self.end_part(turn)?;
                 }
             }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use pagestore_join::internal::with_hasher;
 use pagestore_rows::arrow::array::{AsArray, BooleanArray, StringArray};
 use pagestore_rows::arrow::datatypes::{DataType, Int64Type};
-use pagestore_rows::internal::Hasher;
+use pagestore_rows::hash::Hasher;
 use pagestore_testkit::{all_types, random_table};
 
 use crate::*;

@@ -7,17 +7,19 @@ mod text;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::internal::{Layout, RowAppender, RowList, Stage};
+use pagestore_rows::convert::Stage;
 use pagestore_rows::pagestore::spill::MemoryStore;
 use pagestore_rows::pagestore::{PAGE_SIZE, Swizzling};
+use pagestore_rows::row::Layout;
+use pagestore_rows::store::{RowAppender, RowList};
 use pagestore_rows::{BufferManager, Error, Result};
+use pagestore_sort::NormalizedKey;
 use pagestore_sort::SortKey;
-use pagestore_sort::internal::NormalizedKey;
 
 use self::snapshot::Snapshot;
 
 /// More rows than this would not fit on a screen.
-const MOST_SHOWN: usize = 16;
+const MAX_SHOWN: usize = 16;
 
 /// The first row page that a batch makes, seen twice. It is displayed as text.
 #[derive(Clone, Debug)]
@@ -46,7 +48,7 @@ impl Inspection {
 
         let pinned = list.pin_front(1)?;
         let mut list = list.sibling();
-        let shown = pinned.pages().flat_map(|page| page.iter()).take(rows.clamp(1, MOST_SHOWN));
+        let shown = pinned.pages().flat_map(|page| page.iter()).take(rows.clamp(1, MAX_SHOWN));
         let digits: Vec<_> = shown.map(|row| key.digits(row)).collect();
         let before = Snapshot::take(&pinned, digits.len())?;
         list.append_pinned(pinned);
@@ -88,10 +90,10 @@ impl Inspection {
     }
 
     fn key_lines(&self) -> impl Iterator<Item = String> {
-        const MOST_DIGITS: usize = 6;
+        const MAX_DIGITS: usize = 6;
         self.keys.iter().enumerate().map(|(row, digits)| {
-            let shown: Vec<_> = digits.iter().take(MOST_DIGITS).map(|digit| format!("{digit:016x}")).collect();
-            format!("row {row:<2} {}{}", shown.join(" "), if digits.len() > MOST_DIGITS { " …" } else { "" })
+            let shown: Vec<_> = digits.iter().take(MAX_DIGITS).map(|digit| format!("{digit:016x}")).collect();
+            format!("row {row:<2} {}{}", shown.join(" "), if digits.len() > MAX_DIGITS { " …" } else { "" })
         })
     }
 }
@@ -108,9 +110,8 @@ fn store(layout: &Arc<Layout>, batch: &RecordBatch) -> Result<(BufferManager, Ro
     let builder = BufferManager::builder().memory((2 << 20) + 8 * longest).swizzling(Swizzling::Lazy);
     let pages = builder.spill_store(Arc::new(MemoryStore::default())).build()?;
     let mut appender = RowAppender::new(RowList::new(&pages, layout));
-    stage.for_each_chunk(batch.columns(), batch.num_rows(), |row, _| match appender.full_pages().is_empty() {
-        true => appender.append(row),
-        false => Ok(()),
+    stage.for_each_chunk(batch.columns(), batch.num_rows(), |row, _| {
+        if appender.full_pages().is_empty() { appender.append(row) } else { Ok(()) }
     })?;
     Ok((pages, appender.take()))
 }

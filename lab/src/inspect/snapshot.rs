@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use pagestore_rows::Result;
 use pagestore_rows::arrow::util::display::array_value_to_string;
-use pagestore_rows::internal::{Kind, PinnedRows, Rows, printable};
+use pagestore_rows::internal::printable;
+use pagestore_rows::row::{ColumnKind, Rows};
+use pagestore_rows::store::PinnedRows;
 
-const MOST_NAME_CHARACTERS: usize = 18;
-const MOST_VALUE_CHARACTERS: usize = 30;
+const MAX_NAME_CHARACTERS: usize = 18;
+const MAX_VALUE_CHARACTERS: usize = 30;
 
 /// A field with more bytes shows only so many.
-pub(super) const MOST_BYTES: usize = 16;
+pub(super) const MAX_BYTES: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(super) struct Snapshot {
@@ -65,20 +67,18 @@ impl Snapshot {
         let (layout, row, start) = (only.layout(), only.get(0), only.words().as_ptr().addr() - self.address);
         let field = |bytes: Range<usize>, name: &str, meaning: String, role: &dyn Fn(usize) -> Role| Field {
             offset: start + bytes.start,
-            name: shorten(name, MOST_NAME_CHARACTERS),
+            name: shorten(name, MAX_NAME_CHARACTERS),
             bytes: row.bytes()[bytes].iter().enumerate().map(|(at, &byte)| (byte, role(at))).collect(),
-            meaning: shorten(&meaning, MOST_VALUE_CHARACTERS),
+            meaning: shorten(&meaning, MAX_VALUE_CHARACTERS),
             target: None,
         };
         let (mut fields, mut nulls) = (Vec::new(), Vec::new());
         for (index, (column, described)) in layout.columns().iter().zip(layout.fields()).enumerate() {
             let (bytes, name) = (column.offset..column.offset + column.width, described.name());
-            let value = match row.is_null(column) {
-                true => "NULL".into(),
-                false => array_value_to_string(&only.to_array(index)?, 0)?,
-            };
+            let value =
+                if row.is_null(column) { "NULL".into() } else { array_value_to_string(&only.to_array(index)?, 0)? };
             nulls.extend(row.is_null(column).then_some(name.as_str()));
-            fields.push(match (column.kind == Kind::Text).then(|| row.text(column)) {
+            fields.push(match (column.kind == ColumnKind::String).then(|| row.string(column)) {
                 None => field(bytes, name, value, &|_| Role::Value),
                 Some(text) if text.heap_len() == 0 => field(bytes, name, value, &|at| match at {
                     ..4 => Role::Length,
@@ -90,7 +90,7 @@ impl Snapshot {
                     let heap = self.heaps.iter().position(|heap| heap.contains(&address)).expect("texts are on heaps");
                     let (offset, meaning) =
                         (address - self.heaps[heap].start, format!("{} bytes at {address:#x}", text.len()));
-                    let target = Some(Target { heap, offset, text: shorten(&value, MOST_VALUE_CHARACTERS) });
+                    let target = Some(Target { heap, offset, text: shorten(&value, MAX_VALUE_CHARACTERS) });
                     let role = |at: usize| [Role::Length, Role::Text, Role::Pointer, Role::Pointer][at / 4];
                     Field { target, ..field(bytes, name, meaning, &role) }
                 }

@@ -6,7 +6,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 
 use super::Inspection;
-use super::snapshot::{Field, MOST_BYTES, Snapshot};
+use super::snapshot::{Field, MAX_BYTES, Snapshot};
 use crate::plot::{COLORS, Drawn};
 
 const LINE: i32 = 22;
@@ -17,7 +17,7 @@ const PAGE: i32 = 14;
 const OFFSETS: i32 = 72;
 const NAMES: i32 = 120;
 const BYTES: i32 = 262;
-const MEANINGS: i32 = BYTES + MOST_BYTES as i32 * BYTE + 20;
+const MEANINGS: i32 = BYTES + MAX_BYTES as i32 * BYTE + 20;
 const PAGE_END: i32 = MEANINGS + 236;
 const HEAPS: i32 = PAGE_END + 90;
 const HEAPS_END: i32 = HEAPS + 310;
@@ -115,7 +115,7 @@ impl Canvas<'_> {
     fn field(&self, field: &Field, old: &Field, y: i32) -> Drawn {
         self.text(&format!("+{}", field.offset), OFFSETS, y)?;
         self.text(&field.name, NAMES, y)?;
-        for ((&(byte, role), old), at) in field.bytes.iter().zip(&old.bytes).zip(0..MOST_BYTES as i32) {
+        for ((&(byte, role), old), at) in field.bytes.iter().zip(&old.bytes).zip(0..MAX_BYTES as i32) {
             let corners = [(BYTES + at * BYTE, y), (BYTES + (at + 1) * BYTE - 2, y + LINE - 2)];
             self.0.draw(&Rectangle::new(corners, ROLES[role as usize].1.mix(0.4).filled()))?;
             self.text(&format!("{byte:02x}"), corners[0].0 + 4, y)?;
@@ -123,7 +123,7 @@ impl Canvas<'_> {
                 self.frame(corners, BLACK.stroke_width(2))?;
             }
         }
-        if field.bytes.len() > MOST_BYTES {
+        if field.bytes.len() > MAX_BYTES {
             self.text("…", MEANINGS - 18, y)?;
         }
         self.text(&field.meaning, MEANINGS, y)

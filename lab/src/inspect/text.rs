@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::Inspection;
-use super::snapshot::{Field, MOST_BYTES, Role, Target};
+use super::snapshot::{Field, MAX_BYTES, Role, Target};
 
 impl fmt::Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -40,12 +40,12 @@ impl fmt::Display for Inspection {
 
 fn hex(field: &Field) -> String {
     let (mut text, mut before) = (String::new(), None);
-    for &(byte, role) in field.bytes.iter().take(MOST_BYTES) {
+    for &(byte, role) in field.bytes.iter().take(MAX_BYTES) {
         if before != Some(role) && (before == Some(Role::Length) || role == Role::Pointer) {
             text += "| ";
         }
         text += &format!("{byte:02x} ");
         before = Some(role);
     }
-    if field.bytes.len() > MOST_BYTES { text + "…" } else { text.trim_end().into() }
+    if field.bytes.len() > MAX_BYTES { text + "…" } else { text.trim_end().into() }
 }

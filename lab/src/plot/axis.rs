@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use plotters::coord::ranged1d::{DefaultFormatting, KeyPointHint, Ranged};
 
-const MOST_TICKS: usize = 8;
+const MAX_TICKS: usize = 8;
 
 /// How values are spread along an axis.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,7 +49,7 @@ impl Axis {
             ..300.0 => round(&[1.0, 2.0, 5.0]),
             _ => round(&[1.0]),
         };
-        Self { is_log, ticks: ticks.iter().copied().step_by(ticks.len().div_ceil(MOST_TICKS).max(1)).collect(), range }
+        Self { is_log, ticks: ticks.iter().copied().step_by(ticks.len().div_ceil(MAX_TICKS).max(1)).collect(), range }
     }
 
     fn linear(least: f64, most: f64) -> Self {

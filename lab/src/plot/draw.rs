@@ -33,7 +33,7 @@ const INDENT: i32 = 70;
 const CHARACTER: i32 = 7;
 
 /// A line with more points than this gets no markers.
-const MOST_MARKERS: usize = 24;
+const MAX_MARKERS: usize = 24;
 
 pub(super) fn figure(figure: &Figure, svg: &mut String) -> Drawn {
     let columns = figure.panels.len().clamp(1, 2);
@@ -80,7 +80,7 @@ fn legend(panel: &Panel, area: &Area<'_>) -> Drawn {
         let (y, color) = ((line + 1) * LINE + 16, COLORS[index % COLORS.len()]);
         if panel.categories.is_empty() {
             area.draw(&PathElement::new([(x, y), (x + 22, y)], color.stroke_width(2)))?;
-            if points.len() <= MOST_MARKERS {
+            if points.len() <= MAX_MARKERS {
                 marker(area, index, (x + 11, y))?;
             }
         } else {
@@ -135,7 +135,7 @@ fn chart(panel: &Panel, y_axis: Axis, area: &Area<'_>) -> Drawn {
             continue;
         }
         chart.draw_series([PathElement::new(shown.clone(), color.stroke_width(2))])?;
-        for point in shown.iter().filter(|_| points.len() <= MOST_MARKERS) {
+        for point in shown.iter().filter(|_| points.len() <= MAX_MARKERS) {
             let (x, y) = chart.backend_coord(point);
             marker(area, index, (x - origin.0, y - origin.1))?;
         }

@@ -4,7 +4,7 @@ use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{DataType, Float64Type};
 use pagestore_rows::arrow::row::{RowConverter, SortField};
-use pagestore_rows::internal::canonical_floats;
+use pagestore_rows::types::canonical_floats;
 use pagestore_rows::{Batches, Driver, Error, Result};
 use twox_hash::XxHash3_64;
 

@@ -38,7 +38,7 @@ impl Hand {
         candidates: &[Candidate],
         wanted: usize,
         position_of: fn(&Candidate) -> u64,
-        least_uses: u32,
+        min_uses: u32,
     ) -> Vec<PageId> {
         let mut dial: Vec<_> = candidates.iter().collect();
         dial.sort_unstable_by_key(|page| position_of(page).wrapping_sub(self.position));
@@ -50,7 +50,7 @@ impl Hand {
             let frame = page.frame as usize;
             self.seen.resize(self.seen.len().max(frame + 1), 0);
             self.position = position_of(page) + 1;
-            if page.uses >= least_uses && page.used_at > std::mem::replace(&mut self.seen[frame], page.used_at) {
+            if page.uses >= min_uses && page.used_at > std::mem::replace(&mut self.seen[frame], page.used_at) {
                 dial.push_back(page);
             } else {
                 victims.push(page.page);

@@ -12,14 +12,17 @@ pub(crate) use victims::Victims;
 
 use crate::PageId;
 
-/// The [`next_use`](Candidate::next_use) of a page that has been prefetched or read back.
+/// The [`next_use`](Candidate::next_use) of a page that has been prefetched, until it is pinned.
 pub const NEEDED_NOW: u64 = 0;
 
 /// The least [`next_use`](Candidate::next_use) of a page whose list has been [given up](crate::PageList::give_up).
 pub const GIVEN_UP: u64 = 1 << 63;
 
-/// The [`next_use`](Candidate::next_use) of a page that is in no list.
+/// The [`next_use`](Candidate::next_use) of a page about which its owner has said nothing.
 pub const UNDECLARED: u64 = u64::MAX;
+
+/// Stands for the list of a page that is in none, but has a [next use](crate::Page::set_next_use).
+pub(crate) const NO_LIST: u32 = u32::MAX;
 
 /// The names that [`by_name`] knows. The first is the default.
 pub const NAMES: &[&str] = &["planned", "lru", "mru", "fifo", "clock", "sieve", "random"];

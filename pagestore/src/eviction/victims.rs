@@ -10,13 +10,14 @@ pub(crate) struct Victims {
     policy: Box<dyn EvictionPolicy>,
     candidates: Vec<Candidate>,
     queue: VecDeque<Candidate>,
-    /// After a look that found few candidates, so many chances to look early are passed up.
-    rest: usize,
+    /// How many allocations pass before write-behind searches the frames again. A search that finds less than a
+    /// batch sets it, so that a pool full of pinned pages is not searched at every allocation.
+    backoff: usize,
 }
 
 impl Victims {
     pub(crate) fn new(policy: Box<dyn EvictionPolicy>) -> Self {
-        Self { policy, candidates: Vec::new(), queue: VecDeque::new(), rest: 0 }
+        Self { policy, candidates: Vec::new(), queue: VecDeque::new(), backoff: 0 }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -28,9 +29,9 @@ impl Victims {
     }
 
     /// Whether evicting before it is necessary is likely to find a batch.
-    pub(crate) fn worth_a_look(&mut self) -> bool {
-        self.rest = self.rest.saturating_sub(1);
-        self.rest == 0
+    pub(crate) fn should_search_early(&mut self) -> bool {
+        self.backoff = self.backoff.saturating_sub(1);
+        self.backoff == 0
     }
 
     pub(crate) fn choose(
@@ -41,10 +42,11 @@ impl Victims {
     ) -> Result<()> {
         self.candidates.clear();
         self.candidates.extend(candidates);
-        self.rest = if self.candidates.len() < batch_pages { batch_pages } else { 0 };
+        self.backoff = if self.candidates.len() < batch_pages { batch_pages } else { 0 };
         if self.candidates.is_empty() {
             return Ok(());
         }
+        // About half of the candidates at most, so that the policy has a choice.
         let wanted = wanted.min(self.candidates.len().div_ceil(2).next_multiple_of(batch_pages));
         let wanted = wanted.min(self.candidates.len());
         let broken = |fault: String| Error::Policy { fault };
@@ -54,20 +56,20 @@ impl Victims {
             return Err(broken("chose no page".into()));
         }
 
-        // The few chosen pages are sorted, not the many candidates.
-        let mut places: Vec<_> = chosen.iter().copied().take(wanted).zip(0..).collect();
-        places.sort_unstable();
-        places.dedup_by_key(|(page, _)| *page);
-        let mut found: Vec<(usize, Candidate)> = Vec::with_capacity(places.len());
+        // Look each candidate up among the few chosen pages, and then restore the policy's order.
+        let mut ranks: Vec<_> = chosen.iter().copied().take(wanted).zip(0..).collect();
+        ranks.sort_unstable();
+        ranks.dedup_by_key(|(page, _)| *page);
+        let mut found: Vec<(usize, Candidate)> = Vec::with_capacity(ranks.len());
         for candidate in &self.candidates {
-            if let Ok(at) = places.binary_search_by_key(&candidate.page, |&(page, _)| page) {
-                found.push((places[at].1, *candidate));
+            if let Ok(at) = ranks.binary_search_by_key(&candidate.page, |&(page, _)| page) {
+                found.push((ranks[at].1, *candidate));
             }
         }
-        if found.len() < places.len() {
+        if found.len() < ranks.len() {
             return Err(broken("chose a page that is pinned or unknown".into()));
         }
-        found.sort_unstable_by_key(|&(place, _)| place);
+        found.sort_unstable_by_key(|&(rank, _)| rank);
         self.queue.extend(found.into_iter().map(|(_, candidate)| candidate));
         Ok(())
     }

@@ -7,6 +7,7 @@
 //! 3. A transfer takes effect when a worker *settles* it, not when the device finishes it. So the
 //!    timing of I/O decides nothing, and a run on one thread repeats exactly.
 
+mod pins;
 mod room;
 mod transit;
 
@@ -15,8 +16,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use crate::arena::{Arena, FrameId, Frames};
-use crate::descriptor::{Descriptor, FrameInfo, Place, State};
-use crate::eviction::{EvictionPolicy, GIVEN_UP, NEEDED_NOW, UNDECLARED, Victims};
+use crate::descriptor::{Descriptor, FrameInfo, Residency, State};
+use crate::eviction::{EvictionPolicy, GIVEN_UP, UNDECLARED, Victims};
+use crate::ledger::Ledger;
 use crate::spill::{SpillStore, Spiller, StoreMemory, Traffic, Transfer};
 use crate::stable_vec::StableVec;
 use crate::swizzling::Unswizzler;
@@ -30,6 +32,12 @@ const BYTES_PER_PAGE: usize = 16 + 5;
 
 /// A frame's info and its entries in the free list and among the eviction candidates.
 const BYTES_PER_FRAME: usize = 144;
+
+/// The frames hold at least so many batches, so that those in transit leave room to work in.
+const MIN_BATCHES: usize = 16;
+
+/// With so many locks for first pins, threads seldom wait for a page that they do not want.
+const FIRST_PIN_STRIPES: usize = 256;
 
 pub(crate) struct Settings {
     pub(crate) budget: usize,
@@ -53,6 +61,7 @@ pub(crate) struct Pool {
     /// As the settings ask, or fewer if the budget is small.
     pub(crate) batch_pages: usize,
     pub(crate) store_memory: StoreMemory,
+    pub(crate) ledger: Ledger,
     pub(crate) pointers_swizzled: AtomicU64,
     pub(crate) frames: Frames,
     descriptors: StableVec<Descriptor>,
@@ -64,6 +73,7 @@ pub(crate) struct Pool {
     spiller: Spiller,
     shared: Mutex<Shared>,
     chunk_admitted: Condvar,
+    first_pins: [Mutex<()>; FIRST_PIN_STRIPES],
     recorder: OnceLock<Arc<Recorder>>,
     #[cfg(feature = "fault-injection")]
     pub(crate) refuses_charge: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
@@ -71,8 +81,8 @@ pub(crate) struct Pool {
 
 /// What the lock protects.
 pub(crate) struct Shared {
-    pub(crate) promised: usize,
-    pub(crate) bookkeeping: usize,
+    /// The manager's own tables.
+    bookkeeping: usize,
     /// Spans and reservations.
     charged: usize,
     arena: Arena,
@@ -97,21 +107,22 @@ impl Pool {
         let store_memory = store.memory();
         let frame_count = (budget / PAGE_SIZE).min(u32::MAX as usize / 2);
         let arena = Arena::new(frame_count, page_size)?;
-        let most_pages = (budget / BYTES_PER_PAGE).min(u32::MAX as usize);
+        let max_pages = (budget / BYTES_PER_PAGE).min(u32::MAX as usize);
+        let bookkeeping = store_memory.buffer_bytes.saturating_add(frame_count * BYTES_PER_FRAME);
         Ok(Self {
-            batch_pages: batch_pages.min(frame_count / 16).max(1),
+            batch_pages: batch_pages.min(frame_count / MIN_BATCHES).max(1),
             store_memory,
+            ledger: Ledger::new(budget, bookkeeping),
             pointers_swizzled: AtomicU64::new(0),
             frames: arena.frames(),
-            descriptors: StableVec::new(most_pages, (frame_count / 8).clamp(512, 1 << 18)),
+            descriptors: StableVec::new(max_pages, (frame_count / 8).clamp(512, 1 << 18)),
             frame_info: StableVec::new(frame_count.next_multiple_of(64), 1024),
             clock: AtomicU64::new(0),
             soonest_list: AtomicU64::new(GIVEN_UP - 1),
             lists_named: AtomicU32::new(0),
             spiller: Spiller::new(store, arena.frames(), &settings),
             shared: Mutex::new(Shared {
-                promised: 0,
-                bookkeeping: store_memory.buffer_bytes.saturating_add(frame_count * BYTES_PER_FRAME),
+                bookkeeping,
                 charged: 0,
                 arena,
                 chunks_being_touched: 0,
@@ -126,6 +137,7 @@ impl Pool {
                 stats: Stats::default(),
             }),
             chunk_admitted: Condvar::new(),
+            first_pins: std::array::from_fn(|_| Mutex::new(())),
             recorder: OnceLock::new(),
             #[cfg(feature = "fault-injection")]
             refuses_charge: OnceLock::new(),
@@ -141,53 +153,10 @@ impl Pool {
     pub(crate) fn allocate(&self) -> Result<(PageId, FrameId)> {
         let (shared, page) = self.number_page(self.lock())?;
         let (mut shared, frame) = self.take_frame(shared).inspect_err(|_| self.retire(&mut self.lock(), page))?;
-        self.occupy(&mut shared, page, State::new(Place::Resident, frame).dirtied().pinned(), UNDECLARED);
+        self.occupy(&mut shared, page, State::new(Residency::Resident, frame).dirtied().pinned(), UNDECLARED);
         drop(shared);
         self.record(|| Event::Allocate(page));
         Ok((page, frame))
-    }
-
-    #[inline]
-    pub(crate) fn pin(&self, page: PageId) -> Result<FrameId> {
-        let frame = match self.descriptors[page.0].try_pin() {
-            Some(frame) => frame,
-            None => self.fetch_and_pin(page)?,
-        };
-        self.record(|| Event::Pin(page));
-        Ok(frame)
-    }
-
-    #[cold]
-    fn fetch_and_pin(&self, page: PageId) -> Result<FrameId> {
-        let descriptor = &self.descriptors[page.0];
-        let mut shared = self.lock();
-        loop {
-            if let Some(frame) = descriptor.try_pin() {
-                return Ok(frame);
-            }
-            let state = descriptor.state();
-            if state.place() == Place::Spilled {
-                let frame;
-                (shared, frame) = self.take_frame(shared)?;
-                self.start_read(&mut shared, vec![(page, frame)]);
-            } else {
-                self.info(state.frame()).next_use.store(NEEDED_NOW, Relaxed);
-                let outcome;
-                (shared, outcome) = self.settle_frame(shared, state.frame());
-                outcome?;
-            }
-        }
-    }
-
-    pub(crate) fn unpin(&self, page: PageId) {
-        self.record(|| Event::Unpin(page));
-        let descriptor = &self.descriptors[page.0];
-        let info = self.info(descriptor.state().frame());
-        info.used_at.store(self.clock.load(Relaxed) + 1, Relaxed);
-        info.uses.store(info.uses.load(Relaxed).saturating_add(1), Relaxed);
-        descriptor.unpin();
-        // Last, because `reclaim` counts on a tick between a thread's unpin and its next pin.
-        self.tick();
     }
 
     /// The caller holds a pin.
@@ -198,9 +167,9 @@ impl Pool {
 
     /// The caller holds a pin or the lock. A page that is on its way in or out is left alone.
     pub(crate) fn declare(&self, page: PageId, next_use: u64, list: u32) {
-        self.record(|| Event::Declare { page, next_use, list });
+        self.record_locked(|| Event::Declare { page, next_use, list });
         let state = self.descriptors[page.0].state();
-        if state.place() == Place::Resident {
+        if state.residency() == Residency::Resident {
             self.info(state.frame()).next_use.store(next_use, Relaxed);
             self.info(state.frame()).list.store(list, Relaxed);
         }
@@ -217,17 +186,18 @@ impl Pool {
         self.lock().unswizzlers.insert(page, unswizzler);
     }
 
-    /// Frees a page whose owner is gone. Pins that it still has went with the owner.
-    pub(crate) fn free(&self, page: PageId) {
+    /// Frees a page whose owner is gone. Returns whether it had pins, which went with the owner.
+    pub(crate) fn free(&self, page: PageId) -> bool {
         self.record(|| Event::Free(page));
         let descriptor = &self.descriptors[page.0];
         let mut shared = self.lock();
-        while let Place::Writing | Place::Reading = descriptor.state().place() {
+        while let Residency::Writing | Residency::Reading = descriptor.state().residency() {
             // A failed transfer loses nothing, and whoever needs its other pages will try again.
             (shared, _) = self.settle_frame(shared, descriptor.state().frame());
         }
-        if descriptor.state().place() == Place::Resident {
-            self.vacate(&mut shared, page, descriptor.state().frame());
+        let state = descriptor.state();
+        if state.residency() == Residency::Resident {
+            self.vacate(&mut shared, page, state.frame());
         }
         let slot = descriptor.take_link();
         self.retire(&mut shared, page);
@@ -235,10 +205,11 @@ impl Pool {
         if let Some(slot) = slot {
             self.spiller.free(slot);
         }
+        state.pins() > 0
     }
 
     pub(crate) fn is_spilled(&self, page: PageId) -> bool {
-        matches!(self.descriptors[page.0].state().place(), Place::Spilled | Place::Writing)
+        matches!(self.descriptors[page.0].state().residency(), Residency::Spilled | Residency::Writing)
     }
 
     /// The first of `lists` consecutive next uses, all sooner than any given out before.
@@ -257,7 +228,7 @@ impl Pool {
         let traffic = traffic.unwrap_or(Traffic::new(page_writes * PAGE_SIZE as u64, page_reads * PAGE_SIZE as u64));
         Stats {
             budget_bytes: self.settings.budget,
-            promised_bytes: shared.promised,
+            promised_bytes: self.ledger.granted(),
             used_bytes: shared.stats.resident_pages * PAGE_SIZE + shared.charged + shared.bookkeeping,
             reserved_bytes: shared.charged,
             spill_bytes_written: traffic.bytes_written,
@@ -279,19 +250,32 @@ impl Pool {
         shared.pages_paid_for == 0 && shared.charged == 0 && self.recorder.set(recorder).is_ok()
     }
 
+    /// The caller does not hold the lock, because the trace may be written to pages of this very pool.
     #[inline]
     fn record(&self, event: impl FnOnce() -> Event) {
-        if let Some(recorder) = self.recorder.get() {
-            recorder.record(&event());
+        if let Some(recorder) = self.recorder.get()
+            && recorder.append(&event())
+        {
+            recorder.flush();
         }
     }
 
+    /// Leaves the writing to the next call of [`record`](Self::record).
+    #[inline]
+    fn record_locked(&self, event: impl FnOnce() -> Event) {
+        if let Some(recorder) = self.recorder.get() {
+            recorder.append(&event());
+        }
+    }
+
+    /// Finds an unused descriptor. New ones are paid for a chunk at a time.
     fn number_page<'a>(&'a self, mut shared: Locked<'a>) -> Result<(Locked<'a>, PageId)> {
         while shared.free_page.is_none() && shared.pages_numbered == shared.pages_paid_for {
             let bytes = self.descriptors.chunk_len().saturating_mul(BYTES_PER_PAGE + self.store_memory.bytes_per_page);
             shared = self.make_room(shared, bytes)?;
             shared.charged -= bytes;
             shared.bookkeeping += bytes;
+            self.ledger.add_tables(bytes);
             shared.pages_paid_for += self.descriptors.chunk_len();
         }
         let number = shared.free_page.unwrap_or(shared.pages_numbered as u32);
@@ -321,7 +305,7 @@ impl Pool {
     }
 
     fn evict(&self, shared: &mut Shared, page: PageId, frame: FrameId) {
-        self.record(|| Event::Evict(page));
+        self.record_locked(|| Event::Evict(page));
         self.vacate(shared, page, frame);
     }
 
@@ -336,7 +320,7 @@ impl Pool {
     fn occupant(&self, frame: FrameId) -> Option<(PageId, State)> {
         let page = self.info(frame).page();
         let state = self.descriptors[page.0].state();
-        (state.place() != Place::Spilled && state.frame() == frame).then_some((page, state))
+        (state.residency() != Residency::Spilled && state.frame() == frame).then_some((page, state))
     }
 
     fn info(&self, frame: FrameId) -> &FrameInfo {

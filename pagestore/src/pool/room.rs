@@ -13,14 +13,13 @@ use crate::{Error, PAGE_SIZE, Result, sync};
 /// So many writes are under way before a worker would have to wait for one.
 const BATCHES_AHEAD: usize = 3;
 
-const MOST_LOOKS: usize = 64;
+/// How often the frames are searched for a victim while other threads keep pinning and unpinning.
+const MAX_SEARCHES: usize = 64;
+
+/// The policy is asked for this part of the frames at once, which spreads the cost of looking at all of them.
+const VICTIMS_DIVISOR: usize = 32;
 
 impl Pool {
-    pub(crate) fn spare(&self, shared: &Shared) -> usize {
-        let kept_back = (self.settings.budget / 8).min(64 << 20);
-        self.settings.budget.saturating_sub(shared.promised + shared.bookkeeping + kept_back)
-    }
-
     pub(crate) fn charge(&self, bytes: usize) -> Result<()> {
         if bytes > 0 {
             #[cfg(feature = "fault-injection")]
@@ -56,8 +55,10 @@ impl Pool {
         }
         let mut owed = bytes;
         loop {
+            // Give free frames back to the system, as many as the headroom falls short by.
             let frames = owed.saturating_sub(self.headroom(&shared)).div_ceil(PAGE_SIZE);
             shared.arena.shrink(frames, |from, to| self.relocate(from, to));
+            // Keep what that has gained.
             let paid = owed.min(self.headroom(&shared));
             shared.charged += paid;
             owed -= paid;
@@ -65,6 +66,7 @@ impl Pool {
             if owed == 0 {
                 return Ok(shared);
             }
+            // Free more frames for the next round. A failure gives back what was charged so far.
             shared = self.reclaim(shared, bytes).inspect_err(|_| self.lock().charged -= bytes - owed)?;
         }
     }
@@ -78,6 +80,7 @@ impl Pool {
             if let Some(frame) = shared.arena.take() {
                 return Ok((shared, frame));
             }
+            // No frame is free. Take new ones from the system while the budget has room, and evict after that.
             shared = match self.headroom(&shared) / PAGE_SIZE {
                 0 => self.reclaim(shared, PAGE_SIZE)?,
                 frames => self.grow(shared, frames),
@@ -85,8 +88,8 @@ impl Pool {
         }
     }
 
-    fn grow<'a>(&'a self, mut shared: Locked<'a>, most_frames: usize) -> Locked<'a> {
-        let fresh = shared.arena.grow(most_frames);
+    fn grow<'a>(&'a self, mut shared: Locked<'a>, max_frames: usize) -> Locked<'a> {
+        let fresh = shared.arena.grow(max_frames);
         self.note_peak(&mut shared);
         if let Some(chunk) = fresh {
             shared.chunks_being_touched += 1;
@@ -105,7 +108,9 @@ impl Pool {
     /// Starts to evict shortly before the frames run out, so that the device works while the workers do.
     fn write_behind(&self, shared: &mut Shared) -> Result<()> {
         let coming = self.headroom(shared) / PAGE_SIZE + shared.pages_being_written;
-        if shared.arena.free_count() + coming <= BATCHES_AHEAD * self.batch_pages && shared.victims.worth_a_look() {
+        if shared.arena.free_count() + coming <= BATCHES_AHEAD * self.batch_pages
+            && shared.victims.should_search_early()
+        {
             self.evict_batch(shared)?;
         }
         Ok(())
@@ -113,15 +118,18 @@ impl Pool {
 
     /// Takes one step towards a free frame, or fails if there is none to take.
     fn reclaim<'a>(&'a self, mut shared: Locked<'a>, wanted_bytes: usize) -> Result<Locked<'a>> {
+        // Another thread is about to add frames.
         if shared.chunks_being_touched > 0 {
             return Ok(sync::wait(&self.chunk_admitted, shared));
         }
+        // A write that is under way frees its frames when it is settled.
         if let Some(write) = shared.oldest_transfer(Direction::Write) {
             let (shared, outcome) = self.settle(shared, write);
             return outcome.map(|()| shared);
         }
-        // Pins move without the lock, so one look can find a thread on two pages that it held in turn.
-        for _ in 0..MOST_LOOKS {
+        // Evict. Pins change without the lock, so a search can find no victim although at no moment were all
+        // pages pinned. It is believed only if the clock stood still meanwhile.
+        for _ in 0..MAX_SEARCHES {
             let before = self.clock.load(Relaxed);
             if self.evict_batch(&mut shared)? {
                 return Ok(shared);
@@ -142,8 +150,7 @@ impl Pool {
     fn evict_batch(&self, shared: &mut Shared) -> Result<bool> {
         if shared.victims.is_empty() {
             let Shared { victims, arena, .. } = shared;
-            // Asking for a share of the frames spreads the cost of looking at all of them.
-            let wanted = (arena.present_count() / 32).max(1).next_multiple_of(self.batch_pages);
+            let wanted = (arena.present_count() / VICTIMS_DIVISOR).max(1).next_multiple_of(self.batch_pages);
             victims.choose(arena.in_use().filter_map(|frame| self.candidate(frame)), wanted, self.batch_pages)?;
             if victims.is_empty() {
                 return Ok(false);
@@ -153,6 +160,7 @@ impl Pool {
         for _ in 0..self.batch_pages {
             let Some(victim) = shared.victims.pop() else { break };
             let descriptor = &self.descriptors[victim.page.0];
+            // The claim fails if the page has been pinned since it was chosen.
             let Some(state) = descriptor.try_claim() else { continue };
             if self.candidate_in(state.frame(), victim.page, state.is_dirty()) != victim {
                 // It has been used or asked for since it was chosen.
@@ -201,6 +209,7 @@ impl Pool {
         true
     }
 
+    /// What the budget has left beside the frames that are present.
     fn headroom(&self, shared: &Shared) -> usize {
         self.settings.budget.saturating_sub(shared.held())
     }
@@ -210,7 +219,7 @@ impl Pool {
         shared.stats.peak_bytes = shared.stats.peak_bytes.max(shared.held());
     }
 
-    fn too_small(&self, shared: &Shared, wanted_bytes: usize) -> Error {
+    pub(crate) fn too_small(&self, shared: &Shared, wanted_bytes: usize) -> Error {
         // Whoever asks for this much usually needs a copy or two of it as well.
         let needed = (2 * self.settings.budget + shared.bookkeeping).saturating_add(wanted_bytes.saturating_mul(4));
         Error::BudgetTooSmall { budget: self.settings.budget, needed }

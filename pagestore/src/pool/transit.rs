@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Locked, Pool, Shared};
 use crate::arena::FrameId;
-use crate::descriptor::{Place, State};
+use crate::descriptor::{Residency, State};
 use crate::eviction::NEEDED_NOW;
-use crate::spill::{Cargo, Direction, Transfer};
+use crate::spill::{Direction, IoEntry, Transfer};
 use crate::trace::Event;
 use crate::{Error, PageId, Result};
 
@@ -51,19 +51,19 @@ impl Pool {
 
     /// Starts to read each page into its frame, unless another thread has begun to.
     pub(super) fn start_read(&self, shared: &mut Shared, pages: Vec<(PageId, FrameId)>) {
-        let mut cargo = Vec::with_capacity(pages.len());
+        let mut entries = Vec::with_capacity(pages.len());
         for (page, frame) in pages {
             let descriptor = &self.descriptors[page.0];
             if descriptor.state() == State::SPILLED {
-                self.occupy(shared, page, State::new(Place::Reading, frame), NEEDED_NOW);
-                self.record(|| Event::Load(page));
-                cargo.push(Cargo { page, frame, stored: descriptor.stored(), unswizzler: None });
+                self.occupy(shared, page, State::new(Residency::Reading, frame), NEEDED_NOW);
+                self.record_locked(|| Event::Load(page));
+                entries.push(IoEntry { page, frame, stored: descriptor.stored(), unswizzler: None });
             } else {
                 shared.arena.give_back(frame);
             }
         }
-        shared.stats.page_reads += cargo.len() as u64;
-        self.start(shared, Direction::Read, cargo);
+        shared.stats.page_reads += entries.len() as u64;
+        self.start(shared, Direction::Read, entries);
     }
 
     /// Starts to write pages that the caller has claimed.
@@ -79,24 +79,29 @@ impl Pool {
             let descriptor = &self.descriptors[page.0];
             let outdated = descriptor.stored();
             descriptor.set_link(None);
-            self.record(|| Event::Spill(page));
-            Cargo { page, frame, stored: outdated, unswizzler: shared.unswizzlers.get(&page).copied() }
+            self.record_locked(|| Event::Spill(page));
+            IoEntry { page, frame, stored: outdated, unswizzler: shared.unswizzlers.get(&page).copied() }
         };
-        let cargo: Vec<Cargo> = pages.into_iter().map(load).collect();
-        shared.pages_being_written += cargo.len();
-        shared.stats.page_writes += cargo.len() as u64;
-        self.start(shared, Direction::Write, cargo);
+        let entries: Vec<IoEntry> = pages.into_iter().map(load).collect();
+        shared.pages_being_written += entries.len();
+        shared.stats.page_writes += entries.len() as u64;
+        self.start(shared, Direction::Write, entries);
     }
 
-    fn start(&self, shared: &mut Shared, direction: Direction, cargo: Vec<Cargo>) {
-        if cargo.is_empty() {
+    fn start(&self, shared: &mut Shared, direction: Direction, entries: Vec<IoEntry>) {
+        if entries.is_empty() {
             return;
         }
         shared.transfers_started += 1;
-        for item in &cargo {
+        for item in &entries {
             self.info(item.frame).transfer.store(shared.transfers_started, Relaxed);
         }
-        shared.transfers.insert(shared.transfers_started, self.spiller.start(direction, cargo));
+        shared.transfers.insert(shared.transfers_started, self.spiller.start(direction, entries));
+    }
+
+    /// Whether the transfer that owns `frame` can be settled without waiting for another thread.
+    pub(super) fn has_arrived(&self, shared: &Shared, frame: FrameId) -> bool {
+        self.spiller.is_ready(&shared.transfers[&self.info(frame).transfer.load(Relaxed)])
     }
 
     pub(super) fn settle_frame<'a>(&'a self, shared: Locked<'a>, frame: FrameId) -> (Locked<'a>, Result<()>) {
@@ -112,12 +117,13 @@ impl Pool {
         if shared.transfers.remove(&number).is_none() {
             return (shared, Ok(()));
         }
-        let (cargo, outcome) = transfer.unload();
+        let (entries, outcome) = transfer.take_outcome();
         if transfer.direction == Direction::Write {
-            shared.pages_being_written -= cargo.len();
+            shared.pages_being_written -= entries.len();
         }
-        for Cargo { page, frame, stored, .. } in cargo {
-            let (descriptor, resident) = (&self.descriptors[page.0], State::new(Place::Resident, frame));
+        for IoEntry { page, frame, stored, .. } in entries {
+            let (descriptor, resident) = (&self.descriptors[page.0], State::new(Residency::Resident, frame));
+            // After a failure, a page is where it was before: on the disk, or dirty in its frame.
             match (transfer.direction, stored.filter(|_| outcome.is_ok())) {
                 (Direction::Read, Some(_)) => descriptor.set_state(resident),
                 (Direction::Read, None) => self.vacate(&mut shared, page, frame),

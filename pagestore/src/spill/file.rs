@@ -11,7 +11,7 @@ use super::{PageBytes, Slot, SpillStore};
 use crate::{Error, PAGE_SIZE, Result, system};
 
 /// Disk blocks are allocated this far ahead, because ext4 serializes direct writes that extend a file.
-const MOST_AHEAD: u64 = 64 << 20;
+const MAX_AHEAD: u64 = 64 << 20;
 
 /// Spills to one file that has no name, so that even a killed process leaves nothing behind.
 ///
@@ -100,7 +100,7 @@ impl FileStore {
         let first = space.extents.take_within(count, self.limit)?;
         let end = offset(first + count);
         if self.access == Access::Direct && end > space.allocated_bytes {
-            let ahead = (end + end.min(MOST_AHEAD)).min(self.limit);
+            let ahead = (end + end.min(MAX_AHEAD)).min(self.limit);
             // A failure shows again, and is reported, at the write.
             let _ = system::preallocate(&file, space.allocated_bytes..ahead);
             space.allocated_bytes = ahead;

@@ -15,7 +15,7 @@ pub use file::FileStore;
 pub use memory::MemoryStore;
 pub(crate) use spiller::Spiller;
 pub use throttled::ThrottledStore;
-pub(crate) use transfer::{Cargo, Direction, Transfer};
+pub(crate) use transfer::{Direction, IoEntry, Transfer};
 
 use crate::PAGE_SIZE;
 

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::transfer::Device;
-use super::{Cargo, Direction, Slot, SpillStore, Traffic, Transfer};
+use super::{Direction, IoEntry, Slot, SpillStore, Traffic, Transfer};
 use crate::arena::Frames;
 use crate::pool::Settings;
 use crate::sync::{self, Condvar, Mutex, thread};
 
 pub(crate) struct Spiller {
     shared: Arc<Shared>,
-    most_threads: usize,
+    max_threads: usize,
 }
 
 struct Shared {
@@ -33,13 +33,13 @@ impl Spiller {
     pub(crate) fn new(store: Arc<dyn SpillStore>, frames: Frames, settings: &Settings) -> Self {
         let device = Device::new(store, frames, settings.is_dry);
         let shared = Shared { device, queue: Mutex::default(), queued: Condvar::new() };
-        Self { shared: Arc::new(shared), most_threads: settings.io_threads }
+        Self { shared: Arc::new(shared), max_threads: settings.io_threads }
     }
 
-    pub(crate) fn start(&self, direction: Direction, cargo: Vec<Cargo>) -> Arc<Transfer> {
-        let transfer = Arc::new(Transfer::new(direction, cargo));
+    pub(crate) fn start(&self, direction: Direction, entries: Vec<IoEntry>) -> Arc<Transfer> {
+        let transfer = Arc::new(Transfer::new(direction, entries));
         let mut queue = sync::lock(&self.shared.queue);
-        if queue.threads.len() < self.most_threads {
+        if queue.threads.len() < self.max_threads {
             let shared = self.shared.clone();
             // If the system has no thread to spare, `wait_for` does the work.
             queue.threads.extend(thread::Builder::new().name("pagestore-io".into()).spawn(move || shared.serve()));
@@ -55,6 +55,11 @@ impl Spiller {
     pub(crate) fn wait_for(&self, transfer: &Transfer) {
         transfer.run(&self.shared.device);
         transfer.wait();
+    }
+
+    /// Whether `transfer` has finished, or has no thread that would ever finish it.
+    pub(crate) fn is_ready(&self, transfer: &Transfer) -> bool {
+        transfer.is_finished() || sync::lock(&self.shared.queue).threads.is_empty()
     }
 
     pub(crate) fn traffic(&self) -> Option<Traffic> {

@@ -23,7 +23,7 @@ pub(crate) enum Direction {
 }
 
 /// A page whose frame belongs to the transfer.
-pub(crate) struct Cargo {
+pub(crate) struct IoEntry {
     pub(crate) page: PageId,
     pub(crate) frame: FrameId,
     /// The slot and checksum of the stored copy. A write frees the old copy and puts the new one here.
@@ -38,31 +38,35 @@ pub(crate) struct Transfer {
 }
 
 enum Progress {
-    Waiting(Vec<Cargo>),
+    Waiting(Vec<IoEntry>),
     Running,
-    Finished(Vec<Cargo>, Result<()>),
+    Finished(Vec<IoEntry>, Result<()>),
 }
 
 impl Transfer {
-    pub(super) fn new(direction: Direction, cargo: Vec<Cargo>) -> Self {
-        Self { direction, progress: Mutex::new(Progress::Waiting(cargo)), finished: Condvar::new() }
+    pub(super) fn new(direction: Direction, entries: Vec<IoEntry>) -> Self {
+        Self { direction, progress: Mutex::new(Progress::Waiting(entries)), finished: Condvar::new() }
     }
 
     /// Does the I/O, unless another thread has begun to.
     pub(super) fn run(&self, device: &Device) {
         let mut progress = sync::lock(&self.progress);
-        let Progress::Waiting(cargo) = &mut *progress else { return };
-        let mut cargo = std::mem::take(cargo);
+        let Progress::Waiting(entries) = &mut *progress else { return };
+        let mut entries = std::mem::take(entries);
         *progress = Progress::Running;
         drop(progress);
 
         let outcome = catch_unwind(AssertUnwindSafe(|| match self.direction {
-            Direction::Write => device.write(&mut cargo),
-            Direction::Read => device.read(&mut cargo),
+            Direction::Write => device.write(&mut entries),
+            Direction::Read => device.read(&mut entries),
         }));
         let outcome = outcome.unwrap_or_else(|_| Err(device.failure(io::Error::other("the store panicked"))));
-        *sync::lock(&self.progress) = Progress::Finished(cargo, outcome);
+        *sync::lock(&self.progress) = Progress::Finished(entries, outcome);
         self.finished.notify_all();
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        matches!(*sync::lock(&self.progress), Progress::Finished(..))
     }
 
     pub(super) fn wait(&self) {
@@ -73,10 +77,10 @@ impl Transfer {
     }
 
     /// Takes the pages and the outcome out of a finished transfer.
-    pub(crate) fn unload(&self) -> (Vec<Cargo>, Result<()>) {
+    pub(crate) fn take_outcome(&self) -> (Vec<IoEntry>, Result<()>) {
         match &mut *sync::lock(&self.progress) {
-            Progress::Finished(cargo, outcome) => (std::mem::take(cargo), std::mem::replace(outcome, Ok(()))),
-            _ => unreachable!("a transfer is unloaded only after it has been waited for"),
+            Progress::Finished(entries, outcome) => (std::mem::take(entries), std::mem::replace(outcome, Ok(()))),
+            _ => unreachable!("the outcome is taken only after it has been waited for"),
         }
     }
 }
@@ -98,43 +102,43 @@ impl Device {
         Self { place: store.place(), store, frames, secret, is_dry, pointers_unswizzled }
     }
 
-    fn write(&self, cargo: &mut [Cargo]) -> Result<()> {
-        self.free_slots(cargo);
-        for (item, unswizzle) in cargo.iter().filter_map(|item| Some((item, item.unswizzler?))) {
+    fn write(&self, entries: &mut [IoEntry]) -> Result<()> {
+        self.free_slots(entries);
+        for (item, unswizzle) in entries.iter().filter_map(|item| Some((item, item.unswizzler?))) {
             // SAFETY: the frame belongs to this transfer until it is settled.
             let page = Memory::wrap_mut(unsafe { &mut *self.frames.address(item.frame) });
             self.pointers_unswizzled.fetch_add(unswizzle(page) as u64, Relaxed);
         }
-        self.store_all(cargo).inspect_err(|_| self.free_slots(cargo))
+        self.store_all(entries).inspect_err(|_| self.free_slots(entries))
     }
 
-    fn free_slots(&self, cargo: &mut [Cargo]) {
-        cargo.iter_mut().filter_map(|item| item.stored.take()).for_each(|(slot, _)| self.store.free(slot));
+    fn free_slots(&self, entries: &mut [IoEntry]) {
+        entries.iter_mut().filter_map(|item| item.stored.take()).for_each(|(slot, _)| self.store.free(slot));
     }
 
-    fn store_all(&self, cargo: &mut [Cargo]) -> Result<()> {
+    fn store_all(&self, entries: &mut [IoEntry]) -> Result<()> {
         // SAFETY: the frames belong to this transfer until it is settled, so nobody writes to them.
-        let pages: Vec<&PageBytes> = cargo.iter().map(|item| unsafe { &*self.frames.address(item.frame) }).collect();
+        let pages: Vec<&PageBytes> = entries.iter().map(|item| unsafe { &*self.frames.address(item.frame) }).collect();
         let first = match self.store.write(&pages).map_err(|source| self.failure(source)) {
             // The store may still have the room, in shorter pieces.
-            Err(Error::SpillLimit { .. }) if cargo.len() > 1 => {
-                return cargo.chunks_mut(pages.len().div_ceil(2)).try_for_each(|half| self.store_all(half));
+            Err(Error::SpillLimit { .. }) if entries.len() > 1 => {
+                return entries.chunks_mut(pages.len().div_ceil(2)).try_for_each(|half| self.store_all(half));
             }
             outcome => outcome?,
         };
         if first.checked_add(pages.len() as u32).is_none() {
             return Err(self.failure(io::Error::other("the store ran out of slot numbers")));
         }
-        for ((item, page), slot) in cargo.iter_mut().zip(pages).zip(first..) {
+        for ((item, page), slot) in entries.iter_mut().zip(pages).zip(first..) {
             item.stored = Some((slot, self.checksum(page)));
         }
         Ok(())
     }
 
-    fn read(&self, cargo: &mut [Cargo]) -> Result<()> {
-        let stored = |item: &Cargo| item.stored.expect("a spilled page has a slot");
-        cargo.sort_unstable_by_key(stored);
-        for run in cargo.chunk_by(|a, b| stored(a).0 + 1 == stored(b).0) {
+    fn read(&self, entries: &mut [IoEntry]) -> Result<()> {
+        let stored = |item: &IoEntry| item.stored.expect("a spilled page has a slot");
+        entries.sort_unstable_by_key(stored);
+        for run in entries.chunk_by(|a, b| stored(a).0 + 1 == stored(b).0) {
             // SAFETY: the frames are distinct, and belong to this transfer until it is settled.
             let mut pages: Vec<_> = run.iter().map(|item| unsafe { &mut *self.frames.address(item.frame) }).collect();
             self.store.read(stored(&run[0]).0, &mut pages).map_err(|source| self.failure(source))?;

@@ -2,8 +2,12 @@
 //!
 //! What takes memory is recorded after it has succeeded, and what gives memory back before it
 //! does. So the order of events from several threads is one that a single thread could repeat.
+//!
+//! The target may itself be on pages of the manager, so that writing to it makes more events. Those
+//! go to the buffer, which has a lock of its own.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::fmt;
 use std::hash::Hasher;
 use std::io::{self, Write};
@@ -26,14 +30,22 @@ pub struct Recording<W> {
     target: PhantomData<W>,
 }
 
-pub(crate) struct Recorder(Mutex<Option<Tape>>);
-
-struct Tape {
+/// Both parts are `None` once the recording has ended.
+pub(crate) struct Recorder {
     start: Instant,
-    encoder: Encoder,
+    encoder: Mutex<Option<Encoder>>,
+    output: Mutex<Option<Output>>,
+}
+
+struct Output {
     checksum: XxHash3_64,
     /// A failure ends the writing, and is kept for the end.
     target: io::Result<Box<dyn Target>>,
+}
+
+thread_local! {
+    /// The thread is inside a call to a target.
+    static IS_WRITING: Cell<bool> = const { Cell::new(false) };
 }
 
 trait Target: Write + Any + Send {}
@@ -41,19 +53,23 @@ trait Target: Write + Any + Send {}
 impl<W: Write + Any + Send> Target for W {}
 
 impl BufferManager {
-    /// Starts to write a [trace](crate::trace) to `target`.
+    /// Starts to write a [trace](crate::trace) to `target`, which may be a [`writer`](Self::writer) of this manager.
     ///
     /// # Errors
     /// If the manager has been used for pages, spans or reservations, or has been recorded before.
     pub fn record<W: Write + Send + 'static>(&self, target: W) -> Result<Recording<W>> {
-        let (settings, store) = (&self.pool.settings, self.pool.store_memory);
+        let (settings, store) = (&self.pool().settings, self.pool().store_memory);
         let encoder = Encoder::new(Header { budget: settings.budget, batch_pages: settings.batch_pages, store });
-        let tape = Tape { start: Instant::now(), encoder, checksum: XxHash3_64::new(), target: Ok(Box::new(target)) };
-        let recorder = Arc::new(Recorder(Mutex::new(Some(tape))));
-        match self.pool.start_recording(recorder.clone()) {
-            true => Ok(Recording { recorder, target: PhantomData }),
-            false => Err(Error::Trace { fault: "it must start before the manager is first used".into() }),
+        let output = Output { checksum: XxHash3_64::new(), target: Ok(Box::new(target)) };
+        let recorder = Arc::new(Recorder {
+            start: Instant::now(),
+            encoder: Mutex::new(Some(encoder)),
+            output: Mutex::new(Some(output)),
+        });
+        if !self.pool().start_recording(recorder.clone()) {
+            return Err(Error::Trace { fault: "it must start before the manager is first used".into() });
         }
+        Ok(Recording { recorder, target: PhantomData })
     }
 }
 
@@ -63,12 +79,12 @@ impl<W: Write + 'static> Recording<W> {
     /// # Errors
     /// If any of it could not be written.
     pub fn finish(self) -> Result<W> {
-        let mut tape = self.recorder.tape().take().expect("only the recording takes the tape");
-        tape.encoder.end();
-        tape.flush();
-        let checksum = tape.checksum.finish().to_le_bytes();
-        let outcome = tape.target.and_then(|target| {
-            let mut target = *(target as Box<dyn Any>).downcast::<W>().expect("the tape has the recording's target");
+        let (mut encoder, mut output) = self.recorder.end().expect("only the recording ends the recorder");
+        encoder.end();
+        output.write(&encoder.bytes);
+        let checksum = output.checksum.finish().to_le_bytes();
+        let outcome = output.target.and_then(|target| {
+            let mut target = *(target as Box<dyn Any>).downcast::<W>().expect("it is the recording's target");
             target.write_all(&checksum).and_then(|()| target.flush()).map(|()| target)
         });
         outcome.map_err(|error| Error::Trace { fault: format!("writing it failed ({error})") })
@@ -76,39 +92,54 @@ impl<W: Write + 'static> Recording<W> {
 }
 
 impl Recorder {
+    /// Returns whether the buffer is due for a [`flush`](Self::flush).
     #[cold]
-    pub(crate) fn record(&self, event: &Event) {
-        if let Some(tape) = &mut *self.tape() {
-            tape.encoder.event(tape.start.elapsed(), event);
-            if tape.encoder.bytes.len() >= BUFFER_BYTES {
-                tape.flush();
-            }
-        }
+    pub(crate) fn append(&self, event: &Event) -> bool {
+        let Some(encoder) = &mut *lock(&self.encoder) else { return false };
+        encoder.event(self.start.elapsed(), event);
+        encoder.bytes.len() >= BUFFER_BYTES
     }
 
-    fn tape(&self) -> MutexGuard<'_, Option<Tape>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    #[cold]
+    pub(crate) fn flush(&self) {
+        if IS_WRITING.replace(true) {
+            return;
+        }
+        // The buffer is taken under the output's lock, which keeps the pieces in order.
+        if let Some(output) = &mut *lock(&self.output) {
+            let bytes = lock(&self.encoder).as_mut().map(|encoder| std::mem::take(&mut encoder.bytes));
+            output.write(&bytes.unwrap_or_default());
+        }
+        IS_WRITING.set(false);
+    }
+
+    fn end(&self) -> Option<(Encoder, Output)> {
+        let output = lock(&self.output).take();
+        let encoder = lock(&self.encoder).take();
+        encoder.zip(output)
     }
 }
 
-impl Tape {
-    fn flush(&mut self) {
-        let bytes = &mut self.encoder.bytes;
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Output {
+    fn write(&mut self, bytes: &[u8]) {
         self.checksum.write(bytes);
         if let Ok(target) = &mut self.target {
-            // The pool may be locked and half way through a change, so a panic must not reach it.
+            // A page may be half way through a change, so a panic must not reach the pool.
             let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| target.write_all(bytes)));
             if let Err(error) = outcome.unwrap_or_else(|_| Err(io::Error::other("the writer panicked"))) {
                 self.target = Err(error);
             }
         }
-        bytes.clear();
     }
 }
 
 impl<W> Drop for Recording<W> {
     fn drop(&mut self) {
-        self.recorder.tape().take();
+        self.recorder.end();
     }
 }
 

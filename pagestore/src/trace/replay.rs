@@ -50,13 +50,13 @@ impl Trace {
             match event {
                 Event::Allocate(page) => _ = pages.insert(*page, pool.allocate()?.0),
                 Event::Pin(page) => _ = pool.pin(pages[page])?,
-                Event::Unpin(page) => pool.unpin(pages[page]),
+                Event::Unpin(page) => _ = pool.unpin(pages[page]),
                 Event::Write(page) => pool.mark_dirty(pages[page]),
                 Event::Declare { page, next_use, list } => pool.redeclare([pages[page]].into_iter(), *next_use, *list),
                 Event::Prefetch(wanted) => pool.prefetch(wanted.iter().map(|page| pages[page]))?,
                 Event::Reserve(bytes) => pool.charge(*bytes)?,
                 Event::Release(bytes) => pool.refund(*bytes),
-                Event::Free(page) => pool.free(pages[page]),
+                Event::Free(page) => _ = pool.free(pages[page]),
                 Event::Evict(_) | Event::Spill(_) | Event::Load(_) | Event::Phase(_) => {}
             }
         }

@@ -2,8 +2,10 @@
 
 mod budget;
 mod failures;
+mod grants;
 mod pages;
 mod policies;
+mod sharing;
 mod stores;
 mod streams;
 mod traces;

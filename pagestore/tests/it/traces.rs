@@ -56,3 +56,22 @@ fn a_recording_starts_before_the_first_page_and_reports_a_failed_write() {
     drop(pages.allocate().unwrap());
     assert!(matches!(pages.record(Vec::new()), Err(Error::Trace { .. })));
 }
+
+#[test]
+fn a_manager_can_be_recorded_onto_its_own_pages() {
+    let (pages, _) = in_memory(MIB);
+    let recording = pages.record(pages.writer()).unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| {
+                let mut list = pages.list();
+                fill(&pages, &mut list, 2000).unwrap();
+                drain(list, 2000);
+            });
+        }
+    });
+    let written = recording.finish().unwrap();
+    assert!(written.position() > 128 << 10);
+    let trace = Trace::read(written.into_reader()).unwrap();
+    assert!(trace.events().iter().filter(|(_, event)| matches!(event, Event::Allocate(_))).count() > 6000);
+}

@@ -1,39 +1,23 @@
-//! From Arrow's columns to rows and back. Each dispatches once per column, not per value.
+//! From Arrow's columns to rows and back. Each way dispatches once per column, not per value.
+//!
+//! A [`Stage`] makes rows. [`Rows::for_each_batch`](crate::row::Rows::for_each_batch) and
+//! [`Rows::to_batch`](crate::row::Rows::to_batch) make batches of them again.
 
-mod categories;
-mod dictionaries;
-mod floats;
-mod nested;
 mod output;
 mod stage;
-mod stand_in;
 mod substring;
 
 use std::ops::Range;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, SchemaRef};
-pub use categories::{Categories, has_categories};
-pub use dictionaries::dictionary_of;
-pub use floats::{canonical_floats, has_floats};
-pub(crate) use nested::depth;
-pub use nested::{any_field, children, is_leaf, map_children, map_fields, map_leaves};
+use arrow::datatypes::SchemaRef;
 pub use stage::Stage;
-pub use stand_in::StandIn;
 pub use substring::substring;
 
 use crate::Result;
 
-/// Batches are cut so that their rows take no more than this, and their long texts no more either.
+/// Batches are cut so that their rows take no more than this, and their long strings no more either.
 const BATCH_BYTES: usize = 256 << 10;
-
-/// The type of the values, whether or not they come through a dictionary.
-pub fn value_type(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => value_type(values),
-        other => other,
-    }
-}
 
 /// A batch of `len` rows, which may have no columns.
 pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, len: usize) -> Result<RecordBatch> {

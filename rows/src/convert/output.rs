@@ -9,20 +9,19 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType, SchemaRef};
 use bytemuck::Pod;
 
-use super::dictionaries::{most_rows, with_dictionaries};
-use super::{BATCH_BYTES, batch_of, for_each_cut, value_type};
-use crate::layout::{Column, Kind, Layout};
-use crate::text::copy_long;
-use crate::view::Rows;
+use super::{BATCH_BYTES, batch_of, for_each_cut};
+use crate::row::{Column, ColumnKind, Layout, Rows, copy_long};
+use crate::types::dictionaries::{max_rows, with_dictionaries};
+use crate::types::value_type;
 use crate::{Error, Result};
 
-const MOST_BATCH_ROWS: usize = 8192;
+const MAX_BATCH_ROWS: usize = 8192;
 
 impl Layout {
     /// The most rows to turn into one batch.
     pub fn batch_rows(&self) -> usize {
-        let capacities = (0..self.fields().len()).map(|index| most_rows(self.stored_field(index).data_type()));
-        capacities.fold((BATCH_BYTES / self.row_bytes()).clamp(1, MOST_BATCH_ROWS), usize::min)
+        let capacities = (0..self.fields().len()).map(|index| max_rows(self.stored_field(index).data_type()));
+        capacities.fold((BATCH_BYTES / self.row_bytes()).clamp(1, MAX_BATCH_ROWS), usize::min)
     }
 }
 
@@ -36,6 +35,15 @@ impl<'a> Rows<'a> {
         })
     }
 
+    /// As many of the first rows as are few and short enough for a batch, and at least one.
+    pub(crate) fn first_batch(self) -> Self {
+        let mut rows = self.slice(0..self.len().min(self.layout().batch_rows()));
+        while rows.len() > 1 && rows.heap_bytes() > BATCH_BYTES {
+            rows = rows.slice(0..rows.len() / 2);
+        }
+        rows
+    }
+
     /// The column at `index` as an array of its field's type.
     pub fn to_array(self, index: usize) -> Result<ArrayRef> {
         let field = self.layout().stored_field(index);
@@ -46,7 +54,8 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// The first columns, as many as `schema` has fields, as a batch.
+    /// The first columns, as many as `schema` has fields, as a batch. Call it with the runs of
+    /// [`for_each_batch`](Self::for_each_batch), so that no batch is too large.
     pub fn to_batch(self, schema: &SchemaRef) -> Result<RecordBatch> {
         let arrays = (0..schema.fields().len()).map(|index| self.to_array(index));
         batch_of(schema, arrays.collect::<Result<_>>()?, self.len())
@@ -56,7 +65,7 @@ impl<'a> Rows<'a> {
         let column = &self.layout().columns()[index];
         if let Some(encoder) = self.layout().encoder(index) {
             let parser = encoder.parser();
-            let decoded = encoder.convert_rows(self.iter().map(|row| parser.parse(row.text(column).bytes())))?;
+            let decoded = encoder.convert_rows(self.iter().map(|row| parser.parse(row.string(column).bytes())))?;
             return Ok(decoded[0].clone());
         }
         let nulls = (column.null_mask != 0)
@@ -70,11 +79,11 @@ impl<'a> Rows<'a> {
             }
             (DataType::Utf8View | DataType::BinaryView, _) => self.views(column)?,
             (DataType::Utf8 | DataType::Binary, _) => self.offsets::<i32>(column)?,
-            (_, Kind::Text) => self.offsets::<i64>(column)?,
+            (_, ColumnKind::String) => self.offsets::<i64>(column)?,
             _ => vec![self.plain(column)],
         };
         let data = ArrayData::builder(data_type.clone()).len(self.len()).nulls(nulls).buffers(buffers);
-        // SAFETY: the buffers have the type's shape, and a string column's texts came from strings.
+        // SAFETY: the buffers have the type's shape, and a string column's strings came from strings.
         Ok(make_array(unsafe { data.build_unchecked() }))
     }
 
@@ -100,19 +109,19 @@ impl<'a> Rows<'a> {
     }
 
     fn views(self, column: &Column) -> Result<Vec<Buffer>> {
-        // One pass copies the short texts and lists the long ones, without a branch between the two.
-        // A text that the row before points to as well, as in a join on a clustered key, is copied once.
+        // One pass copies the short strings and lists the long ones, without a branch between the two.
+        // A string that the row before points to as well, as in a join on a clustered key, is copied once.
         let (mut long, mut long_count, mut total) = (vec![0_u32; self.len()], 0, 0);
         let (mut previous, mut offset) = ([0; 2], 0);
         let views = self.iter().zip(0..).map(|(row, index)| {
-            let text = row.text(column);
-            let ([head, tail], is_long) = (text.raw(), text.heap_len() > 0);
+            let string = row.string(column);
+            let ([head, tail], is_long) = (string.raw(), string.heap_len() > 0);
             let is_new = is_long & ((head != previous[0]) | (tail != previous[1]));
             (previous, offset) = ([head, tail], select_unpredictable(is_new, total, offset));
             let tail = select_unpredictable(is_long, (offset as u64) << 32, tail);
             long[long_count] = index;
             long_count += usize::from(is_new);
-            total += select_unpredictable(is_new, text.len(), 0);
+            total += select_unpredictable(is_new, string.len(), 0);
             u128::from(tail) << 64 | u128::from(head)
         });
         let views = Buffer::from_vec(views.collect::<Vec<u128>>());
@@ -125,26 +134,26 @@ impl<'a> Rows<'a> {
         let mut to = bytes.as_mut_ptr();
         for (done, &index) in long.iter().enumerate() {
             if let Some(&later) = long.get(done + 32) {
-                self.get(later as usize).text(column).prefetch();
+                self.get(later as usize).string(column).prefetch();
             }
-            let text = self.get(index as usize).text(column);
-            // SAFETY: the text is long, and `bytes` has room for all the listed texts.
-            unsafe { copy_long(text, to) };
-            to = to.wrapping_add(text.len());
+            let string = self.get(index as usize).string(column);
+            // SAFETY: the string is long, and `bytes` has room for all the listed strings.
+            unsafe { copy_long(string, to) };
+            to = to.wrapping_add(string.len());
         }
-        // SAFETY: the listed texts, of `total` bytes together, have been written one after the other.
+        // SAFETY: the listed strings, of `total` bytes together, have been written one after the other.
         unsafe { bytes.set_len(total) };
         Ok(vec![views, Buffer::from_vec(bytes)])
     }
 
     fn offsets<O: ArrowNativeType>(self, column: &Column) -> Result<Vec<Buffer>> {
-        let texts = self.iter().map(|row| row.text(column));
-        let total: usize = texts.clone().inspect(|text| text.prefetch()).map(|text| text.len()).sum();
+        let strings = self.iter().map(|row| row.string(column));
+        let total: usize = strings.clone().inspect(|string| string.prefetch()).map(|string| string.len()).sum();
         O::from_usize(total).ok_or_else(too_long)?;
         let (mut offsets, mut bytes) = (Vec::with_capacity(self.len() + 1), Vec::with_capacity(total));
         offsets.push(O::usize_as(0));
-        offsets.extend(texts.map(|text| {
-            bytes.extend_from_slice(text.bytes());
+        offsets.extend(strings.map(|string| {
+            bytes.extend_from_slice(string.bytes());
             O::usize_as(bytes.len())
         }));
         Ok(vec![Buffer::from_vec(offsets), Buffer::from_vec(bytes)])

@@ -1,6 +1,6 @@
 //! Arrow arrays into rows, a cache-sized chunk at a time.
 //!
-//! Staged rows borrow their long texts from the arrays. Whoever keeps a row copies those as well.
+//! Staged rows borrow their long strings from the arrays. Whoever keeps a row copies those as well.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -11,17 +11,16 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, ByteArrayType, ByteViewType, DataType};
 
-use super::{BATCH_BYTES, value_type};
-use crate::layout::{Column, Kind, Layout};
-use crate::text::{MOST_INLINE, RawText, describe};
-use crate::view::Rows;
+use super::BATCH_BYTES;
+use crate::row::{Column, ColumnKind, Layout, MAX_INLINE, RawString, Rows, describe};
+use crate::types::value_type;
 use crate::{Error, Result};
 
 const CHUNK_BYTES: usize = 64 << 10;
-const MOST_CHUNK_ROWS: usize = 2048;
+const MAX_CHUNK_ROWS: usize = 2048;
 
 /// Arrow's offsets of 32 bits must be able to hold any one value.
-const MOST_VALUE_BYTES: usize = i32::MAX as usize;
+const MAX_VALUE_BYTES: usize = i32::MAX as usize;
 
 /// A worker's buffer for turning batches into rows.
 pub struct Stage {
@@ -40,13 +39,13 @@ struct Prepared {
 enum Values {
     Plain(Buffer),
     Booleans(BooleanBuffer),
-    Texts { array: ArrayRef, keys: Option<Vec<usize>> },
+    Strings { array: ArrayRef, keys: Option<Vec<usize>> },
 }
 
 impl Stage {
     /// A stage for rows of `layout`.
     pub fn new(layout: &Arc<Layout>) -> Self {
-        let rows = (CHUNK_BYTES / layout.row_bytes()).clamp(1, MOST_CHUNK_ROWS);
+        let rows = (CHUNK_BYTES / layout.row_bytes()).clamp(1, MAX_CHUNK_ROWS);
         Self { layout: layout.clone(), words: vec![0; rows * layout.words()], encoded_rows: 1 }
     }
 
@@ -58,7 +57,14 @@ impl Stage {
 
     /// Calls `each` with every chunk of the `len` rows of `arrays`, and with the index of its first row.
     ///
-    /// There is one array for each field. A text may come in any of Arrow's encodings.
+    /// There is one array for each field. A string may come in any of Arrow's encodings. The rows borrow their long
+    /// strings from the arrays, and last only for the call.
+    ///
+    /// # Errors
+    /// Those of `each`, or if an array has another type than its field.
+    ///
+    /// # Panics
+    /// Unless there is one array of `len` values for each field.
     pub fn for_each_chunk(
         &mut self,
         arrays: &[ArrayRef],
@@ -74,6 +80,7 @@ impl Stage {
             let rows = self.encoded_rows.min(len - first);
             let slices: Vec<_> = arrays.iter().map(|array| array.slice(first, rows)).collect();
             let bytes = self.stage(&slices, rows, &mut |rows, start| each(rows, first + start))?;
+            // Aim at a batch's bytes next time, but grow slowly: the next values may be longer.
             self.encoded_rows = (BATCH_BYTES * rows / bytes.max(1)).clamp(1, (4 * self.encoded_rows).min(BATCH_BYTES));
             first += rows;
         }
@@ -93,6 +100,7 @@ impl Stage {
         for start in (0..len).step_by(chunk_rows) {
             let range = start..len.min(start + chunk_rows);
             let words = &mut self.words[..range.len() * layout.words()];
+            // Keys are compared as words, so the bytes between values must be zero.
             if layout.has_padding() {
                 words.fill(0);
             }
@@ -106,11 +114,11 @@ impl Stage {
                     );
                 }
             }
-            // SAFETY: every text was just written from an array of its column's type in `prepared`.
+            // SAFETY: every string was just written from an array of its column's type in `prepared`.
             each(unsafe { Rows::new(layout, words) }, start)?;
         }
         let encoded_bytes = |(index, prepared): (usize, &Prepared)| match &prepared.values {
-            Values::Texts { array, .. } if layout.is_encoded(index) => array.get_buffer_memory_size(),
+            Values::Strings { array, .. } if layout.is_encoded(index) => array.get_buffer_memory_size(),
             _ => 0,
         };
         Ok(prepared.iter().enumerate().map(encoded_bytes).sum())
@@ -136,8 +144,12 @@ fn prepare(layout: &Layout, index: usize, array: &ArrayRef) -> Result<Prepared> 
     let (mut array, mut keys) = (array.clone(), None);
     while let Some(dictionary) = array.as_any_dictionary_opt() {
         let values = dictionary.values();
-        // Looking texts up one by one avoids a copy that could be far larger than the batch.
-        if column.kind == Kind::Text && !layout.is_encoded(index) && values.data_type() == found && !values.is_empty() {
+        // Looking strings up one by one avoids a copy that could be far larger than the batch.
+        if column.kind == ColumnKind::String
+            && !layout.is_encoded(index)
+            && values.data_type() == found
+            && !values.is_empty()
+        {
             (array, keys) = (values.clone(), Some(dictionary.normalized_keys()));
         } else {
             array = take(values, dictionary.keys(), None)?;
@@ -147,10 +159,10 @@ fn prepare(layout: &Layout, index: usize, array: &ArrayRef) -> Result<Prepared> 
         array = Arc::new(encoder.convert_columns(&[array])?.try_into_binary()?);
     }
     let values = match (column.kind, array.data_type()) {
-        (Kind::Text, _) if longest_value(&array) > MOST_VALUE_BYTES => {
+        (ColumnKind::String, _) if longest_value(&array) > MAX_VALUE_BYTES => {
             return Err(unfit("one of its values is longer than the limit of 2 GiB".into()));
         }
-        (Kind::Text, _) => Values::Texts { array, keys },
+        (ColumnKind::String, _) => Values::Strings { array, keys },
         (_, DataType::Boolean) => Values::Booleans(array.as_boolean().values().clone()),
         _ => {
             let data = array.to_data();
@@ -165,10 +177,10 @@ fn longest_value(array: &ArrayRef) -> usize {
     let offsets = match array.data_type() {
         DataType::LargeUtf8 => array.as_string::<i64>().offsets(),
         DataType::LargeBinary => array.as_binary::<i64>().offsets(),
-        _ => return MOST_VALUE_BYTES,
+        _ => return MAX_VALUE_BYTES,
     };
     match offsets[offsets.len() - 1] as usize {
-        total @ ..=MOST_VALUE_BYTES => total,
+        total @ ..=MAX_VALUE_BYTES => total,
         _ => offsets.lengths().max().unwrap_or(0),
     }
 }
@@ -185,8 +197,8 @@ impl Cells<'_> {
         match values {
             Values::Plain(bytes) => self.plain(&bytes[range.start * self.column.width..range.end * self.column.width]),
             Values::Booleans(bits) => self.put(range.map(|index| [u8::from(bits.value(index))])),
-            Values::Texts { array, keys: None } => self.texts(array, range),
-            Values::Texts { array, keys: Some(keys) } => self.texts(array, keys[range].iter().copied()),
+            Values::Strings { array, keys: None } => self.strings(array, range),
+            Values::Strings { array, keys: Some(keys) } => self.strings(array, keys[range].iter().copied()),
         }
     }
 
@@ -207,7 +219,7 @@ impl Cells<'_> {
         }
     }
 
-    fn texts(&mut self, array: &ArrayRef, indexes: impl Iterator<Item = usize>) {
+    fn strings(&mut self, array: &ArrayRef, indexes: impl Iterator<Item = usize>) {
         match array.data_type() {
             DataType::Utf8View => self.views(array.as_string_view(), indexes),
             DataType::BinaryView => self.views(array.as_binary_view(), indexes),
@@ -223,9 +235,9 @@ impl Cells<'_> {
         if buffers.is_empty() {
             return self.put(indexes.map(|index| views[index].to_le_bytes()));
         }
-        self.put_texts(indexes.map(|index| {
+        self.put_strings(indexes.map(|index| {
             let (raw, view) = (views[index], ByteView::from(views[index]));
-            let is_long = view.length as usize > MOST_INLINE;
+            let is_long = view.length as usize > MAX_INLINE;
             let buffer = &buffers[std::hint::select_unpredictable(is_long, view.buffer_index as usize, 0)];
             let pointer = buffer.as_ptr().expose_provenance() as u64 + u64::from(view.offset);
             [raw as u64, std::hint::select_unpredictable(is_long, pointer, (raw >> 64) as u64)]
@@ -234,15 +246,15 @@ impl Cells<'_> {
 
     fn offsets<T: ByteArrayType>(&mut self, array: &GenericByteArray<T>, indexes: impl Iterator<Item = usize>) {
         let (offsets, bytes) = (array.value_offsets(), array.value_data());
-        self.put_texts(indexes.map(|index| {
+        self.put_strings(indexes.map(|index| {
             let (start, end) = (offsets[index].as_usize(), offsets[index + 1].as_usize());
             describe(bytes, start, end - start)
         }));
     }
 
     #[inline(always)]
-    fn put_texts(&mut self, texts: impl Iterator<Item = RawText>) {
-        self.put(texts.map(bytemuck::cast::<RawText, [u8; 16]>));
+    fn put_strings(&mut self, strings: impl Iterator<Item = RawString>) {
+        self.put(strings.map(bytemuck::cast::<RawString, [u8; 16]>));
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use arrow::datatypes::DataType;
 use arrow::util::display::FormatOptions;
 
 use crate::Result;
-use crate::text::MOST_INLINE;
+use crate::row::MAX_INLINE;
 
 /// `length` characters of each string from `start` on, with DuckDB's meaning: the first character
 /// is 1, a negative start counts from the end, and a negative length takes the characters before.
@@ -34,7 +34,7 @@ pub fn substring(strings: &ArrayRef, start: i64, length: i64) -> Result<ArrayRef
         make_view(&string.as_bytes()[bytes.clone()], whole.buffer_index, whole.offset.wrapping_add(bytes.start as u32))
     };
     let views: Vec<u128> = match (start, usize::try_from(length)) {
-        (1, Ok(length @ ..=MOST_INLINE)) => short_prefixes(strings, length, general),
+        (1, Ok(length @ ..=MAX_INLINE)) => short_prefixes(strings, length, general),
         _ => (0..strings.len()).map(general).collect(),
     };
     // SAFETY: each view is a part of the input's view at the same place, cut between characters.
@@ -52,7 +52,7 @@ fn short_prefixes(strings: &StringViewArray, length: usize, general: impl Fn(usi
         strings.data_buffers().iter().map(|buffer| buffer.as_ptr()).chain([std::ptr::null()]).collect();
     let prefix = |(index, view): (usize, &u128)| {
         let whole = ByteView::from(*view);
-        let is_long = whole.length as usize > MOST_INLINE;
+        let is_long = whole.length as usize > MAX_INLINE;
         let buffer = buffers[std::hint::select_unpredictable(is_long, whole.buffer_index as usize, 0)];
         let inline = std::ptr::from_ref(view).cast::<u8>().wrapping_add(4);
         let bytes = std::hint::select_unpredictable(is_long, buffer.wrapping_add(whole.offset as usize), inline);

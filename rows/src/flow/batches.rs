@@ -1,15 +1,17 @@
 //! The stream that operators take and return.
 
 use std::fmt;
+use std::task::Poll;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use crossbeam_channel::{Receiver, SendTimeoutError, Sender, bounded};
+use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
 
 use super::outlet::PATIENCE;
-use super::{Driver, Sink, Source, Turn, Writer};
+use super::{Canceller, Driver, Sink, Source, Turn, Writer};
 use crate::{Error, Result};
 
 /// A lazy stream of Arrow batches.
@@ -22,6 +24,7 @@ pub struct Batches {
     schema: SchemaRef,
     row_count_hint: Option<u64>,
     pub(super) driver: Driver,
+    canceller: Canceller,
     state: State,
 }
 
@@ -38,6 +41,7 @@ impl Batches {
             schema: source.schema(),
             row_count_hint: source.row_count_hint(),
             driver: Driver::default(),
+            canceller: Canceller::default(),
             state: State::Unstarted(Box::new(source)),
         }
     }
@@ -47,7 +51,14 @@ impl Batches {
     where
         I: IntoIterator<Item = RecordBatch, IntoIter: Send + 'static>,
     {
-        Self::new(Pulled { schema, batches: batches.into_iter().map(Ok) })
+        Self::pulled(schema, batches.into_iter().map(Ok))
+    }
+
+    pub(super) fn pulled(
+        schema: SchemaRef,
+        batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        Self::new(Pulled { schema, batches })
     }
 
     /// Just this batch.
@@ -87,7 +98,11 @@ impl Batches {
     /// The first error of any operator or of the sink.
     pub fn drain(mut self, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
         match std::mem::replace(&mut self.state, State::Ended) {
-            State::Unstarted(source) => source.drain(driver, sink),
+            State::Unstarted(source) => {
+                self.canceller.attach(driver);
+                driver.check()?;
+                source.drain(driver, sink)
+            }
             started => {
                 self.state = started;
                 Box::new(Pulled { schema: self.schema(), batches: self }).drain(driver, sink)
@@ -104,7 +119,35 @@ impl Batches {
         Ok(concat_batches(&schema, &self.collect::<Result<Vec<_>>>()?)?)
     }
 
-    fn start(&self, source: Box<dyn Source>) -> Result<State> {
+    /// The way for another thread to cancel the job.
+    pub fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    /// Like [`next`](Iterator::next), but gives [`Poll::Pending`] if nothing has come within `timeout`. The job goes on.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Poll<Option<Result<RecordBatch>>> {
+        if let Err(error) = self.start() {
+            return Poll::Ready(Some(Err(error)));
+        }
+        let State::Running(receiver, _) = &self.state else { return Poll::Ready(None) };
+        match receiver.recv_timeout(timeout) {
+            Ok(batch) => Poll::Ready(Some(Ok(batch))),
+            Err(RecvTimeoutError::Timeout) => Poll::Pending,
+            Err(RecvTimeoutError::Disconnected) => Poll::Ready(self.end().err().map(Err)),
+        }
+    }
+
+    fn start(&mut self) -> Result<()> {
+        self.state = match std::mem::replace(&mut self.state, State::Ended) {
+            State::Unstarted(source) => self.spawn(source)?,
+            started => started,
+        };
+        Ok(())
+    }
+
+    fn spawn(&self, source: Box<dyn Source>) -> Result<State> {
+        self.canceller.attach(&self.driver);
+        self.driver.check()?;
         let ((sender, receiver), driver) = (bounded(2), self.driver.clone());
         let job =
             move || driver.run([source], |source| source.drain(&driver, &mut Channel(sender.clone(), driver.clone())));
@@ -123,15 +166,11 @@ impl Iterator for Batches {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.state = match std::mem::replace(&mut self.state, State::Ended) {
-            State::Unstarted(source) => match self.start(source) {
-                Ok(running) => running,
-                Err(error) => return Some(Err(error)),
-            },
-            started => started,
-        };
-        let State::Running(receiver, _) = &self.state else { return None };
-        receiver.recv().ok().map(Ok).or_else(|| self.end().err().map(Err))
+        loop {
+            if let Poll::Ready(next) = self.next_timeout(Duration::MAX) {
+                return next;
+            }
+        }
     }
 }
 
@@ -142,12 +181,6 @@ impl Drop for Batches {
             // Nobody is left to hear how the job ended.
             let _ = self.end();
         }
-    }
-}
-
-impl<R: RecordBatchReader + Send + 'static> From<R> for Batches {
-    fn from(reader: R) -> Self {
-        Self::new(Pulled { schema: reader.schema(), batches: reader.map(|batch| Ok(batch?)) })
     }
 }
 
@@ -170,7 +203,7 @@ impl<I: Iterator<Item = Result<RecordBatch>> + Send> Source for Pulled<I> {
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
         /// A longer batch is shared out in slices, which also bounds what is computed from one.
-        const MOST_ROWS: usize = 8192;
+        const MAX_ROWS: usize = 8192;
         let Self { schema, batches } = *self;
         let slices = batches.flat_map(|batch| {
             let (batch, error) = match batch.and_then(|batch| conform(batch, &schema)) {
@@ -179,7 +212,7 @@ impl<I: Iterator<Item = Result<RecordBatch>> + Send> Source for Pulled<I> {
             };
             let slices = batch.into_iter().flat_map(|batch| {
                 let rows = batch.num_rows();
-                (0..rows).step_by(MOST_ROWS).map(move |start| Ok(batch.slice(start, MOST_ROWS.min(rows - start))))
+                (0..rows).step_by(MAX_ROWS).map(move |start| Ok(batch.slice(start, MAX_ROWS.min(rows - start))))
             });
             slices.chain(error)
         });

@@ -19,7 +19,7 @@ impl Batches {
         map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
     ) -> Self {
         let expected = schema.clone();
-        map_in_pieces(self, schema, move |batch, each| each(super::batches::conform(map(batch)?, &expected)?))
+        self.flat_map_batches(schema, move |batch, each| each(super::batches::conform(map(batch)?, &expected)?))
     }
 
     /// Adds to `rows` the rows of each batch as it passes.
@@ -30,16 +30,16 @@ impl Batches {
             Ok(batch)
         })
     }
-}
 
-/// Replaces each batch by those that `map` passes on, which must have `schema`.
-pub fn map_in_pieces(
-    input: Batches,
-    schema: SchemaRef,
-    map: impl Fn(RecordBatch, &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send + Sync + 'static,
-) -> Batches {
-    let driver = input.driver.clone();
-    Batches::new(Mapped { input, schema, map: Box::new(map) }).driven_by(driver)
+    /// Replaces each batch by those that `map` passes on, which must have `schema`. They keep their place in the order.
+    pub fn flat_map_batches(
+        self,
+        schema: SchemaRef,
+        map: impl Fn(RecordBatch, &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let driver = self.driver.clone();
+        Self::new(Mapped { input: self, schema, map: Box::new(map) }).driven_by(driver)
+    }
 }
 
 struct Mapped {

@@ -5,18 +5,21 @@
 //! source that first drains its input into a sink of its own.
 
 mod batches;
+mod canceller;
+mod deferred;
 mod driver;
 mod mapped;
 mod outlet;
+mod reader;
 mod relay;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 pub use batches::Batches;
+pub use canceller::Canceller;
 pub use driver::Driver;
-pub use mapped::map_in_pieces;
 pub use outlet::{Outlet, Turn};
-pub use relay::relay;
+pub use reader::BatchReader;
 
 use crate::Result;
 

@@ -6,12 +6,15 @@ use arrow::datatypes::SchemaRef;
 use super::{Batches, Driver, Outlet, Sink, Source, Turn, Writer};
 use crate::Result;
 
-/// The batches of `schema` that `step` writes for each batch of `input`. They have no order.
-pub fn relay<F>(input: Batches, schema: SchemaRef, step: F) -> Batches
-where
-    F: Fn(RecordBatch, &Turn<'_>, &mut Outlet<'_>) -> Result<()> + Send + Sync + 'static,
-{
-    Batches::new(Relay { input, schema, step: Box::new(step) })
+impl Batches {
+    /// The batches of `schema` that `step` writes for each batch of this stream. They have no order, but `step` can
+    /// wait for its batch's turn.
+    pub fn relay<F>(self, schema: SchemaRef, step: F) -> Self
+    where
+        F: Fn(RecordBatch, &Turn<'_>, &mut Outlet<'_>) -> Result<()> + Send + Sync + 'static,
+    {
+        Self::new(Relay { input: self, schema, step: Box::new(step) })
+    }
 }
 
 type Step = dyn Fn(RecordBatch, &Turn<'_>, &mut Outlet<'_>) -> Result<()> + Send + Sync;

@@ -2,7 +2,7 @@
 
 use super::{Partitioner, RowList};
 use crate::Result;
-use crate::view::Rows;
+use crate::row::Rows;
 
 /// One worker's end of a [`RowList`]. It pins what a [`Partitioner`] with one partition does.
 pub struct RowAppender(Partitioner);

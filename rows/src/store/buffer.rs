@@ -2,11 +2,11 @@
 //!
 //! ```text
 //! +-------+-------+-------+----------------------+-------------------+
-//! | row 0 | row 1 | row 2 | -->    free      <-- | long texts        |
+//! | row 0 | row 1 | row 2 | -->    free      <-- | long strings        |
 //! +-------+-------+-------+----------------------+-------------------+
 //! ```
 //!
-//! Every pointer in a row points into the texts of the same span, and no two texts overlap.
+//! Every pointer in a row points into the strings of the same span, and no two strings overlap.
 #![allow(unsafe_code)]
 
 use std::ptr;
@@ -15,18 +15,17 @@ use std::sync::Arc;
 use pagestore::{BufferManager, Span};
 
 use crate::Result;
-use crate::layout::{Column, Layout};
-use crate::text::{Text, copy_long};
-use crate::view::{Row, Rows, copy_row};
+use crate::row::{Column, Layout, Row, RowString, Rows, copy_long, copy_row};
 
-/// Rows and their texts in one span of a fixed size.
+/// Rows and their strings in one span of a fixed size.
 pub struct RowBuffer {
     layout: Arc<Layout>,
-    span: Span,
+    _span: Span,
     /// Taken from the span once: stored pointers must stay valid, so it is never borrowed whole again.
     start: *mut u8,
+    capacity: usize,
     len: usize,
-    texts_start: usize,
+    strings_start: usize,
 }
 
 // SAFETY: the pointer is to the span, which the buffer owns.
@@ -38,18 +37,32 @@ impl RowBuffer {
     /// An empty buffer of at least `bytes`.
     pub fn new(pages: &BufferManager, layout: &Arc<Layout>, bytes: usize) -> Result<Self> {
         let mut span = pages.span(bytes)?;
-        Ok(Self { layout: layout.clone(), start: span.as_mut_ptr(), len: 0, texts_start: span.len(), span })
+        let capacity = span.len();
+        Ok(Self {
+            layout: layout.clone(),
+            start: span.as_mut_ptr(),
+            _span: span,
+            capacity,
+            len: 0,
+            strings_start: capacity,
+        })
     }
 
     /// Its size in bytes.
     pub fn capacity(&self) -> usize {
-        self.span.len()
+        self.capacity
     }
 
-    /// The bytes left for rows and texts.
+    /// The bytes left for rows and strings.
     #[inline(always)]
     pub fn room(&self) -> usize {
-        self.texts_start - self.len * self.layout.row_bytes()
+        self.strings_start - self.len * self.layout.row_bytes()
+    }
+
+    /// Whether [`push`](Self::push) has room for `row`.
+    #[inline(always)]
+    pub fn has_room_for(&self, row: Row<'_>) -> bool {
+        self.layout.row_bytes() + row.strings().iter().map(RowString::heap_len).sum::<usize>() <= self.room()
     }
 
     /// How many rows it holds.
@@ -65,32 +78,32 @@ impl RowBuffer {
 
     /// Forgets all rows.
     pub fn clear(&mut self) {
-        (self.len, self.texts_start) = (0, self.capacity());
+        (self.len, self.strings_start) = (0, self.capacity());
     }
 
     /// The rows.
     #[inline(always)]
     pub fn rows(&self) -> Rows<'_> {
-        // SAFETY: `push` wrote these rows, and their texts are in the span, which `&self` freezes.
+        // SAFETY: `push` wrote these rows, and their strings are in the span, which `&self` freezes.
         unsafe { Rows::with_len(&self.layout, self.start.cast(), self.len) }
     }
 
-    /// Appends a copy of `row` and its texts.
+    /// Appends a copy of `row` and its strings.
     ///
     /// # Panics
     /// If there is no room, or if `row` has another layout.
     #[inline(always)]
     pub fn push(&mut self, row: Row<'_>) {
         assert!(ptr::eq(row.layout(), &*self.layout), "the row has another layout");
-        let heap_bytes: usize = row.texts().iter().map(Text::heap_len).sum();
+        let heap_bytes: usize = row.strings().iter().map(RowString::heap_len).sum();
         assert!(self.layout.row_bytes() + heap_bytes <= self.room(), "the row buffer is full");
         let to = self.row_address(self.len);
-        // SAFETY: there is room for the row and its texts, and `row` cannot borrow from `&mut self`.
+        // SAFETY: there is room for the row and its strings, and `row` cannot borrow from `&mut self`.
         unsafe {
             copy_row(row.words().as_ptr(), to, self.layout.words());
             if heap_bytes > 0 {
-                for (number, text) in row.texts().iter().enumerate().filter(|(_, text)| text.heap_len() > 0) {
-                    to.add(2 * number + 1).write(self.push_text(text));
+                for (number, string) in row.strings().iter().enumerate().filter(|(_, string)| string.heap_len() > 0) {
+                    to.add(2 * number + 1).write(self.push_string(string));
                 }
             }
         }
@@ -105,7 +118,9 @@ impl RowBuffer {
     pub fn cells(&mut self, offset: usize, width: usize) -> Cells<'_> {
         let row_bytes = self.layout.row_bytes();
         assert!(
-            offset >= self.layout.texts() * size_of::<Text>() && offset <= row_bytes && width <= row_bytes - offset
+            offset >= self.layout.strings() * size_of::<RowString>()
+                && offset <= row_bytes
+                && width <= row_bytes - offset
         );
         Cells {
             first: self.start.wrapping_add(offset),
@@ -121,7 +136,7 @@ impl RowBuffer {
     /// `is_better` sees the source row, then the target row.
     ///
     /// # Panics
-    /// If the two columns differ in type, or if there is no room for the texts.
+    /// If the two columns differ in type, or if there is no room for the strings.
     #[inline(always)]
     pub fn replace_where(
         &mut self,
@@ -145,18 +160,19 @@ impl RowBuffer {
     /// `target` is a row of the buffer, `to` a column of it, and `from` a column of the same type in `source`.
     unsafe fn replace(&mut self, target: usize, to: &Column, source: Row<'_>, from: &Column) {
         let row = self.row_address(target).cast::<u8>();
-        let pointer =
-            (to.offset < self.layout.texts() * size_of::<Text>() && source.text(from).heap_len() > 0).then(|| {
-                let (new, old) = (source.text(from), self.rows().get(target).text(to));
+        let pointer = (to.offset < self.layout.strings() * size_of::<RowString>()
+            && source.string(from).heap_len() > 0)
+            .then(|| {
+                let (new, old) = (source.string(from), self.rows().get(target).string(to));
                 if new.len() <= old.heap_len() {
                     let place = old.address().cast_mut();
-                    // SAFETY: the old text is at least as long, and no other text overlaps it.
+                    // SAFETY: the old string is at least as long, and no other string overlaps it.
                     unsafe { copy_long(new, place) };
                     return place.expose_provenance() as u64;
                 }
                 assert!(new.len() <= self.room(), "the row buffer is full");
-                // SAFETY: the text is long, and there is room for it.
-                unsafe { self.push_text(new) }
+                // SAFETY: the string is long, and there is room for it.
+                unsafe { self.push_string(new) }
             });
         // SAFETY: the column and its NULL byte lie within the target row.
         unsafe {
@@ -170,13 +186,13 @@ impl RowBuffer {
     }
 
     /// # Safety
-    /// `text` is long, and there is room for it.
+    /// `string` is long, and there is room for it.
     #[inline(always)]
-    unsafe fn push_text(&mut self, text: &Text) -> u64 {
-        self.texts_start -= text.len();
-        let place = self.start.wrapping_add(self.texts_start);
+    unsafe fn push_string(&mut self, string: &RowString) -> u64 {
+        self.strings_start -= string.len();
+        let place = self.start.wrapping_add(self.strings_start);
         // SAFETY: as the caller promises.
-        unsafe { copy_long(text, place) };
+        unsafe { copy_long(string, place) };
         place.expose_provenance() as u64
     }
 

@@ -6,11 +6,10 @@ use pagestore::internal::unswizzle_with;
 use pagestore::{BufferManager, PAGE_SIZE, PageList, Swizzling};
 
 use super::PinnedRows;
-use super::swizzle::unswizzle;
-use super::trailer::BLOCK_BYTES;
 use crate::Result;
-use crate::layout::Layout;
-use crate::view::Rows;
+use crate::memory::{LIST_READ_AHEAD, MAX_LIST_READ_AHEAD};
+use crate::row::{BLOCK_BYTES, Layout, Rows, unswizzle};
+use crate::victim::PartitionSummary;
 
 /// Rows in order, none of them pinned. Only their number and size are known without reading them.
 pub struct RowList {
@@ -31,7 +30,7 @@ impl RowList {
 
     pub(crate) fn on(pages: &BufferManager, layout: &Arc<Layout>, mut row_pages: PageList) -> Self {
         match pages.swizzling() {
-            Swizzling::Eager if layout.texts() > 0 => unswizzle_with(&mut row_pages, unswizzle),
+            Swizzling::Eager if layout.strings() > 0 => unswizzle_with(&mut row_pages, unswizzle),
             Swizzling::Offsets => layout.expect_offsets(),
             _ => {}
         }
@@ -47,6 +46,16 @@ impl RowList {
     /// Takes the rows out and leaves the list empty.
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, self.sibling())
+    }
+
+    /// Counts what is pinned from it and appended to it from now on against the grant of `pages`.
+    ///
+    /// # Panics
+    /// If `pages` is another manager.
+    pub fn hand_over(&mut self, pages: &BufferManager) {
+        self.row_pages.hand_over(pages);
+        self.heap_pages.hand_over(pages);
+        self.pages = pages.clone();
     }
 
     /// Lets its pages be evicted before those of all other lists.
@@ -75,7 +84,7 @@ impl RowList {
         self.len == 0
     }
 
-    /// How many pages hold rows, as opposed to texts.
+    /// How many pages hold rows, as opposed to strings.
     pub fn row_page_count(&self) -> usize {
         self.row_pages.len()
     }
@@ -88,6 +97,10 @@ impl RowList {
     /// The size of its pages that are not in memory.
     pub fn spilled_bytes(&self) -> usize {
         (self.row_pages.spilled_len() + self.heap_pages.spilled_len()) * PAGE_SIZE
+    }
+
+    pub(crate) fn summary(&self, index: usize) -> PartitionSummary {
+        PartitionSummary { index, rows: self.len, bytes: self.bytes(), spilled_bytes: self.spilled_bytes() }
     }
 
     /// The most bytes that pinning one more row page can take.
@@ -118,12 +131,13 @@ impl RowList {
 
     /// Prefetches as much as suits a reader that takes one block after the other.
     pub fn read_ahead(&mut self) -> Result<()> {
-        self.prefetch((self.pages.budget() / 32).min(8 << 20))
+        self.prefetch(LIST_READ_AHEAD.of(self.pages.budget()).min(MAX_LIST_READ_AHEAD))
     }
 
     /// Takes blocks from the front and pins them: at least one, and until they fill `bytes`.
     ///
-    /// After an error the list is empty.
+    /// # Errors
+    /// If a page cannot be pinned. The list may then have lost its rows.
     pub fn pin_front(&mut self, bytes: usize) -> Result<PinnedRows> {
         self.prefetch(bytes)?;
         PinnedRows::from_front(self, bytes).inspect_err(|_| drop(self.take()))

@@ -6,6 +6,8 @@
 //! 1. A cursor's ranges are the unwritten parts of its partition's open pages, or empty.
 //! 2. If a row page and a heap page are both open, that heap is the last in the row page's trailer.
 //! 3. A step that can fail comes before any step that changes a partition.
+//! 4. While a cursor points into a page, the page's bytes are not borrowed, which would void its pointers.
+//! 5. All lists belong to one manager, so all hold pointers or all hold offsets.
 #![allow(unsafe_code)]
 
 use std::ptr;
@@ -14,17 +16,16 @@ use std::sync::Arc;
 use pagestore::{PAGE_SIZE, PinnedPage, Swizzling};
 
 use super::RowList;
-use super::referee::{Referee, Reporter};
-use super::swizzle::claim_offsets;
-use super::trailer::{MOST_HEAP_PAGES, Trailer, rows_per_page};
+use super::selector::{Reporter, VictimSelector};
 use crate::Result;
 use crate::cpu::{prefetch, specialized};
-use crate::hash::{Hasher, assign_partitions};
-use crate::layout::Layout;
-use crate::text::copy_long;
-use crate::view::{Row, Rows, copy_row};
+use crate::hash::{Hasher, MAX_PARTITIONS, assign_partitions};
+use crate::row::{Layout, MAX_HEAP_PAGES, Row, Rows, Trailer, claim_offsets, copy_long, copy_row, rows_per_page};
 
 /// One worker's ends of several [`RowList`]s.
+///
+/// It pins an open page of rows, and one of strings, for each. A full page is unpinned and may spill, so appending
+/// never reads anything back.
 pub struct Partitioner {
     layout: Arc<Layout>,
     /// Apart from the rest, so that the hot loop touches 32 bytes a partition.
@@ -44,17 +45,21 @@ unsafe impl Send for Partitioner {}
 struct Cursor {
     row: *mut u64,
     rows_end: *mut u64,
-    text: *mut u8,
-    texts_end: *mut u8,
+    string: *mut u8,
+    strings_end: *mut u8,
 }
 
 const CLOSED: Cursor =
-    Cursor { row: ptr::null_mut(), rows_end: ptr::null_mut(), text: ptr::null_mut(), texts_end: ptr::null_mut() };
+    Cursor { row: ptr::null_mut(), rows_end: ptr::null_mut(), string: ptr::null_mut(), strings_end: ptr::null_mut() };
 
 struct Partition {
     list: RowList,
     row_page: Option<PinnedPage>,
     heap_page: Option<PinnedPage>,
+    /// The address of the open row page.
+    rows_start: usize,
+    /// What rows hold for the first byte of the open heap.
+    heap_base: u64,
     /// What rows hold for a byte of the open heap, less its address. Zero for pointers.
     heap_bias: u64,
     trailer: Trailer,
@@ -64,20 +69,25 @@ impl Partitioner {
     /// Appends to `lists`.
     ///
     /// # Panics
-    /// If there is none, or if their layouts differ.
+    /// If there is none, or if their layouts or managers differ.
     pub fn new(lists: Vec<RowList>) -> Self {
-        let layout = lists[0].layout.clone();
+        let (layout, pages) = (lists[0].layout.clone(), lists[0].pages.clone());
         assert!(lists.iter().all(|list| Arc::ptr_eq(&list.layout, &layout)), "the lists have different layouts");
-        let open =
-            |list| Partition { list, row_page: None, heap_page: None, heap_bias: 0, trailer: Trailer::default() };
-        let (cursors, stores_offsets) = (vec![CLOSED; lists.len()], lists[0].pages.swizzling() == Swizzling::Offsets);
-        let (partitions, (hashes, destinations)) = (lists.into_iter().map(open).collect(), Default::default());
-        Self { layout, cursors, partitions, stores_offsets, reporter: None, hashes, destinations }
+        assert!(lists.iter().all(|list| list.pages.is_same_as(&pages)), "the lists belong to different managers");
+        Self {
+            layout,
+            cursors: vec![CLOSED; lists.len()],
+            partitions: lists.into_iter().map(Partition::new).collect(),
+            stores_offsets: pages.swizzling() == Swizzling::Offsets,
+            reporter: None,
+            hashes: Vec::new(),
+            destinations: Vec::new(),
+        }
     }
 
-    /// Lets `referee` choose the partitions to give up.
-    pub(super) fn refereed_by(self, referee: Option<&Arc<Referee>>) -> Self {
-        Self { reporter: referee.map(Reporter::new), ..self }
+    /// Lets `selector` choose the partitions to give up.
+    pub(super) fn reporting_to(self, selector: Option<&Arc<VictimSelector>>) -> Self {
+        Self { reporter: selector.map(Reporter::new), ..self }
     }
 
     /// The most bytes that a partitioner with so many partitions pins.
@@ -85,13 +95,13 @@ impl Partitioner {
         (partitions + 1) * Self::bytes_per_partition(layout)
     }
 
-    /// The most partitions that fit in `bytes`, but at least two.
-    pub fn most_partitions(layout: &Layout, bytes: usize) -> usize {
-        (bytes / Self::bytes_per_partition(layout)).saturating_sub(1).max(2)
+    /// The most partitions that fit in `bytes`, but at least two and at most [`MAX_PARTITIONS`].
+    pub fn max_partitions(layout: &Layout, bytes: usize) -> usize {
+        (bytes / Self::bytes_per_partition(layout)).saturating_sub(1).clamp(2, MAX_PARTITIONS)
     }
 
     fn bytes_per_partition(layout: &Layout) -> usize {
-        if layout.texts() == 0 { PAGE_SIZE } else { 2 * PAGE_SIZE }
+        if layout.strings() == 0 { PAGE_SIZE } else { 2 * PAGE_SIZE }
     }
 
     /// How many partitions there are.
@@ -110,6 +120,12 @@ impl Partitioner {
     }
 
     /// Appends each row to the partition that `destinations` gives for it.
+    ///
+    /// # Errors
+    /// If no page can be had. Some of the rows have then been appended.
+    ///
+    /// # Panics
+    /// If the rows have another layout, or if one has no destination below the fan-out.
     pub fn scatter(&mut self, rows: Rows<'_>, destinations: &[u16]) -> Result<()> {
         let destinations = &destinations[..rows.len()];
         self.scatter_with(rows, move |index| usize::from(destinations[index]))?;
@@ -119,7 +135,8 @@ impl Partitioner {
         }
     }
 
-    /// Appends each row to the partition that the hash of its key belongs to.
+    /// Appends each row to the partition that the hash of its key belongs to. It fails as
+    /// [`scatter`](Self::scatter) does.
     pub fn scatter_by_hash(&mut self, rows: Rows<'_>, hasher: Hasher) -> Result<()> {
         let mut destinations = std::mem::take(&mut self.destinations);
         hasher.hash(rows, &mut self.hashes);
@@ -147,14 +164,18 @@ impl Partitioner {
         rows.expect_layout(&self.layout);
         let (words, has_heap) = (rows.layout().words(), rows.heap_bytes() > 0);
         if has_heap && self.stores_offsets {
-            return self.scatter_with_texts(rows, destination, words, |partitions, index| partitions[index].heap_bias);
+            return self
+                .scatter_with_strings(rows, destination, words, |partitions, index| partitions[index].heap_bias);
         }
         specialized(
             words,
             #[inline(always)]
-            move |words| match has_heap {
-                false => self.scatter_plain(rows, destination, words),
-                true => self.scatter_with_texts(rows, destination, words, |_, _| 0),
+            move |words| {
+                if has_heap {
+                    self.scatter_with_strings(rows, destination, words, |_, _| 0)
+                } else {
+                    self.scatter_plain(rows, destination, words)
+                }
             },
         )
     }
@@ -174,7 +195,7 @@ impl Partitioner {
     }
 
     #[inline(always)]
-    fn scatter_with_texts(
+    fn scatter_with_strings(
         &mut self,
         rows: Rows<'_>,
         destination: impl Fn(usize) -> usize,
@@ -184,8 +205,8 @@ impl Partitioner {
         let (cursors, partitions) = (&mut self.cursors[..], &mut self.partitions[..]);
         for (index, row) in rows.iter().enumerate() {
             let cursor = &mut cursors[destination(index)];
-            let heap_bytes: usize = row.texts().iter().map(|text| text.heap_len()).sum();
-            if cursor.row == cursor.rows_end || heap_bytes > cursor.texts_end.addr() - cursor.text.addr() {
+            let heap_bytes: usize = row.strings().iter().map(|string| string.heap_len()).sum();
+            if cursor.row == cursor.rows_end || heap_bytes > cursor.strings_end.addr() - cursor.string.addr() {
                 if heap_bytes > PAGE_SIZE {
                     partitions[destination(index)].push_long_row(cursor, row, heap_bytes)?;
                     continue;
@@ -193,17 +214,17 @@ impl Partitioner {
                 partitions[destination(index)].make_room(cursor, heap_bytes)?;
             }
             let bias = heap_bias(partitions, destination(index));
-            // SAFETY: the cursor has room for the row and its long texts, on pages that nothing else refers to.
+            // SAFETY: the cursor has room for the row and its long strings, on pages that nothing else refers to.
             unsafe {
                 let copy = cursor.push_row(row, words);
-                for (number, text) in row.texts().iter().enumerate().filter(|(_, text)| text.heap_len() > 0) {
-                    copy_long(text, cursor.text);
-                    copy.add(2 * number + 1).write(bias.wrapping_add(cursor.text.expose_provenance() as u64));
-                    cursor.text = cursor.text.add(text.len());
+                for (number, string) in row.strings().iter().enumerate().filter(|(_, string)| string.heap_len() > 0) {
+                    copy_long(string, cursor.string);
+                    copy.add(2 * number + 1).write(bias.wrapping_add(cursor.string.expose_provenance() as u64));
+                    cursor.string = cursor.string.add(string.len());
                 }
             }
-            prefetch(cursor.text.wrapping_add(64));
-            prefetch(cursor.text.wrapping_add(128));
+            prefetch(cursor.string.wrapping_add(64));
+            prefetch(cursor.string.wrapping_add(128));
         }
         Ok(())
     }
@@ -229,19 +250,24 @@ impl Cursor {
 }
 
 impl Partition {
+    fn new(list: RowList) -> Self {
+        let trailer = Trailer::default();
+        Self { list, row_page: None, heap_page: None, rows_start: 0, heap_base: 0, heap_bias: 0, trailer }
+    }
+
     /// Makes room for one row, and for `heap_bytes` of up to a page.
     #[cold]
     fn make_room(&mut self, cursor: &mut Cursor, heap_bytes: usize) -> Result<()> {
-        let needs_heap = heap_bytes > cursor.texts_end.addr() - cursor.text.addr();
+        let needs_heap = heap_bytes > cursor.strings_end.addr() - cursor.string.addr();
         let heap_page = needs_heap.then(|| self.list.pages.allocate_unzeroed()).transpose()?;
         self.make_room_for_row(cursor, needs_heap)?;
         if let Some(mut page) = heap_page {
             let bytes = page.as_mut_ptr_range();
-            (cursor.text, cursor.texts_end) = (bytes.start, bytes.end);
+            (cursor.string, cursor.strings_end) = (bytes.start, bytes.end);
             let address = bytes.start.expose_provenance() as u64;
-            let base = self.offsets_for(PAGE_SIZE).unwrap_or(address);
-            self.heap_bias = base.wrapping_sub(address);
-            self.trailer.add_heap(base, self.open_rows(cursor), 1);
+            self.heap_base = self.offsets_for(PAGE_SIZE).unwrap_or(address);
+            self.heap_bias = self.heap_base.wrapping_sub(address);
+            self.trailer.add_heap(self.heap_base, self.open_rows(cursor), 1);
             self.heap_page = Some(page);
         }
         Ok(())
@@ -251,15 +277,15 @@ impl Partition {
         (self.list.pages.swizzling() == Swizzling::Offsets).then(|| claim_offsets(heap_bytes))
     }
 
-    /// Appends a row whose texts need a heap of several pages. Its pointers are stored as offsets.
+    /// Appends a row whose strings need a heap of several pages. Its pointers are stored as offsets.
     #[cold]
     fn push_long_row(&mut self, cursor: &mut Cursor, row: Row<'_>, heap_bytes: usize) -> Result<()> {
         let (mut heap, mut words) = (self.list.heap_pages.sibling(), row.words().to_vec());
         let (mut page, mut written) = (self.list.pages.allocate_unzeroed()?, 0);
         let base = self.offsets_for(heap_bytes).unwrap_or(0);
-        for (number, text) in row.texts().iter().enumerate().filter(|(_, text)| text.heap_len() > 0) {
+        for (number, string) in row.strings().iter().enumerate().filter(|(_, string)| string.heap_len() > 0) {
             words[2 * number + 1] = base + written as u64;
-            let mut rest = text.bytes();
+            let mut rest = string.bytes();
             while !rest.is_empty() {
                 let part;
                 (part, rest) = rest.split_at(rest.len().min(PAGE_SIZE - written % PAGE_SIZE));
@@ -282,7 +308,7 @@ impl Partition {
 
     /// Makes room for one row. If that row `starts_heap`, the open heap is closed and the trailer has room too.
     fn make_room_for_row(&mut self, cursor: &mut Cursor, starts_heap: bool) -> Result<()> {
-        let is_full = cursor.row == cursor.rows_end || starts_heap && self.trailer.heap_pages() >= MOST_HEAP_PAGES;
+        let is_full = cursor.row == cursor.rows_end || starts_heap && self.trailer.heap_pages() >= MAX_HEAP_PAGES;
         let row_page = is_full.then(|| self.list.pages.allocate_unzeroed()).transpose()?;
         if starts_heap {
             self.close_heap_page(cursor);
@@ -292,22 +318,22 @@ impl Partition {
             let layout = &self.list.layout;
             let words = page.as_mut_slice::<u64>()[..rows_per_page(layout) * layout.words()].as_mut_ptr_range();
             (cursor.row, cursor.rows_end) = (words.start, words.end);
+            self.rows_start = words.start.addr();
             self.row_page = Some(page);
-            if let Some(heap) = &self.heap_page {
-                self.trailer.add_heap(self.heap_bias.wrapping_add(heap.as_ptr().addr() as u64), 0, 1);
+            // The open heap goes on under the new row page.
+            if self.heap_page.is_some() {
+                self.trailer.add_heap(self.heap_base, 0, 1);
             }
         }
         Ok(())
     }
 
     fn open_rows(&self, cursor: &Cursor) -> usize {
-        self.row_page
-            .as_ref()
-            .map_or(0, |page| (cursor.row.addr() - page.as_ptr().addr()) / self.list.layout.row_bytes())
+        if self.row_page.is_some() { (cursor.row.addr() - self.rows_start) / self.list.layout.row_bytes() } else { 0 }
     }
 
     fn close_heap_page(&mut self, cursor: &mut Cursor) {
-        (cursor.text, cursor.texts_end) = (CLOSED.text, CLOSED.texts_end);
+        (cursor.string, cursor.strings_end) = (CLOSED.string, CLOSED.strings_end);
         if let Some(page) = self.heap_page.take() {
             self.list.heap_pages.push(page);
         }
@@ -318,9 +344,9 @@ impl Partition {
         (cursor.row, cursor.rows_end) = (CLOSED.row, CLOSED.rows_end);
         if let Some(mut page) = self.row_page.take() {
             let trailer = std::mem::take(&mut self.trailer);
-            let (row_words, row_texts) = (self.list.layout.words() as u16, self.list.layout.texts() as u16);
+            let (row_words, row_strings) = (self.list.layout.words() as u16, self.list.layout.strings() as u16);
             let shares_last_heap = self.heap_page.is_some().into();
-            Trailer { rows: rows as u32, row_words, row_texts, shares_last_heap, ..trailer }.store(&mut page);
+            Trailer { rows: rows as u32, row_words, row_strings, shares_last_heap, ..trailer }.store(&mut page);
             self.list.row_pages.push(page);
             self.list.len += rows;
             self.list.largest_block = self.list.largest_block.max((1 + trailer.heap_pages()) * PAGE_SIZE);

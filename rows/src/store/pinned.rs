@@ -7,11 +7,8 @@ use pagestore::internal::{count_swizzled, patch};
 use pagestore::{Memory, PAGE_SIZE, PageList, PinnedPage, Span};
 
 use super::RowList;
-use super::swizzle::swizzle;
-use super::trailer::Trailer;
 use crate::Result;
-use crate::layout::Layout;
-use crate::view::Rows;
+use crate::row::{Layout, Rows, Trailer, swizzle};
 
 /// Pinned blocks. Dropping them frees their pages.
 pub struct PinnedRows {
@@ -25,7 +22,7 @@ pub struct PinnedRows {
 
 enum PinnedHeap {
     Page(PinnedPage),
-    /// A row's texts that are longer than a page, put together from the pages that store them.
+    /// A row's strings that are longer than a page, put together from the pages that store them.
     Joined {
         span: Span,
         stored: PageList,
@@ -38,11 +35,13 @@ impl PinnedRows {
         let mut pinned = Self { layout, largest_block, row_pages: Vec::new(), heaps: Vec::new(), len: 0, bytes: 0 };
         let (mut shares_heap, mut swizzled) = (false, 0);
         while let Some(mut page) = list.row_pages.pop_front()? {
+            // Pin the page's heaps. The first is pinned already if the page before ends in it.
             let trailer = Trailer::of(&page);
             for heap in &trailer.heaps()[usize::from(shares_heap)..] {
                 pinned.heaps.push(PinnedHeap::from_front(list, heap.pages as usize)?);
                 pinned.bytes += heap.pages as usize * PAGE_SIZE;
             }
+            // Move its pointers to where those heaps are now.
             let heaps = &pinned.heaps[pinned.heaps.len() - trailer.heaps().len()..];
             swizzled += swizzle(patch(&mut page), heaps.iter().map(PinnedHeap::address));
             shares_heap = trailer.shares_last_heap != 0;
@@ -53,7 +52,7 @@ impl PinnedRows {
                 break;
             }
         }
-        if let (true, Some(heap)) = (shares_heap, pinned.heaps.last()) {
+        if shares_heap && let Some(heap) = pinned.heaps.last() {
             // With a copy for the rows that stay behind, each side owns all that it points to.
             let mut copy = list.pages.allocate_unzeroed()?;
             copy.copy_from_slice(heap.memory());
@@ -86,11 +85,13 @@ impl PinnedRows {
 
     /// The rows of each page.
     pub fn pages(&self) -> impl ExactSizeIterator<Item = Rows<'_>> + DoubleEndedIterator + Clone {
-        let layout = &*self.layout;
+        (0..self.row_pages.len()).map(|index| self.page(index))
+    }
+
+    pub(super) fn page(&self, index: usize) -> Rows<'_> {
+        let (page, rows) = &self.row_pages[index];
         // SAFETY: a partitioner wrote these rows, and they are swizzled to heaps that `self` pins.
-        self.row_pages
-            .iter()
-            .map(move |(page, rows)| unsafe { Rows::new(layout, &page.as_slice()[..rows * layout.words()]) })
+        unsafe { Rows::new(&self.layout, &page.as_slice()[..rows * self.layout.words()]) }
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 
 use pagestore::BufferManager;
 
+use super::RowList;
 use crate::Result;
+use crate::memory::{MAX_READ_AHEAD, READ_AHEAD};
 
 /// Hands out tasks in order, while the rows of the next ones are being read back.
 pub struct ReadAhead<T, F> {
@@ -18,8 +20,15 @@ pub struct ReadAhead<T, F> {
 impl<T, F: FnMut(&mut T, usize) -> Result<usize>> ReadAhead<T, F> {
     /// `prefetch(task, bytes)` starts to read up to so many of a task's bytes, and returns how many it has in all.
     pub fn new(pages: &BufferManager, tasks: impl IntoIterator<Item = T>, prefetch: F) -> Self {
-        let window = (pages.budget() / 8).min(64 << 20);
+        let window = READ_AHEAD.of(pages.budget()).min(MAX_READ_AHEAD);
         Self { tasks: tasks.into_iter().collect(), prefetch, window, requested: VecDeque::new() }
+    }
+}
+
+impl ReadAhead<RowList, fn(&mut RowList, usize) -> Result<usize>> {
+    /// For tasks that are one list each.
+    pub fn of_lists(pages: &BufferManager, lists: impl IntoIterator<Item = RowList>) -> Self {
+        Self::new(pages, lists, |list, bytes| list.prefetch(bytes).map(|()| list.bytes()))
     }
 }
 
@@ -29,6 +38,7 @@ impl<T, F: FnMut(&mut T, usize) -> Result<usize>> Iterator for ReadAhead<T, F> {
     fn next(&mut self) -> Option<Result<T>> {
         let mut ahead: usize = self.requested.iter().sum();
         while let Some(task) = self.tasks.get_mut(self.requested.len()).filter(|_| ahead < self.window) {
+            // No task gets the whole window, so that the one after it is always on its way too.
             match (self.prefetch)(task, self.window / 2) {
                 Ok(bytes) => {
                     self.requested.push_back(bytes);

@@ -90,3 +90,21 @@ fn a_partition_that_could_not_be_read_never_passes_for_whole() {
     assert!(matches!(collection.scan(2, |_| Ok(())), Err(Error::Memory(_))));
     assert!(matches!(collection.scan(2, |_| Ok(())), Err(Error::Invalid(_))));
 }
+
+#[test]
+fn draining_frees_the_pages_as_it_goes() {
+    let pages = BufferManager::builder().memory(6 << 20).build().unwrap();
+    let (collection, expected) = filled(&pages);
+    for (partition, expected) in expected.into_iter().enumerate() {
+        let mut live_pages = vec![pages.stats().live_pages];
+        let mut rows = Vec::new();
+        for batch in collection.drain(partition).unwrap() {
+            rows.extend(rows_of(&batch.unwrap()));
+            live_pages.push(pages.stats().live_pages);
+        }
+        assert!(sorted(rows) == expected && scanned(&collection, partition).is_empty());
+        assert!(live_pages[live_pages.len() / 2] < live_pages[0]);
+    }
+    assert!(pages.stats().page_reads > 0);
+    assert_idle(&pages);
+}

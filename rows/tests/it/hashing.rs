@@ -2,14 +2,16 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, Int64Array, StringArray};
 use pagestore_rows::arrow::datatypes::Field;
-use pagestore_rows::internal::{HashIndex, Hasher, Layout, Stage, partition_of};
+use pagestore_rows::convert::Stage;
+use pagestore_rows::hash::{HashIndex, Hasher, partition_of};
+use pagestore_rows::row::Layout;
 
 const KEYS: usize = 1 << 19;
 
 fn hashes(keys: ArrayRef) -> Vec<u64> {
     let layout = Layout::new(vec![Arc::new(Field::new("key", keys.data_type().clone(), false))], 1).unwrap();
     let (mut all, mut chunk) = (Vec::new(), Vec::new());
-    let hash = |rows: pagestore_rows::internal::Rows<'_>, _| {
+    let hash = |rows: pagestore_rows::row::Rows<'_>, _| {
         Hasher::default().hash(rows, &mut chunk);
         assert_eq!(chunk[0], Hasher::default().hash_row(rows.get(0)));
         all.extend(&chunk);
@@ -36,8 +38,8 @@ fn no_partition_count_resonates_with_the_index() {
                 "{count} partitions are uneven"
             );
 
-            let mut buckets = vec![[0; 8]; HashIndex::buckets_for(chosen.len())];
-            let (mut index, mut false_tags) = (HashIndex::new(&mut buckets[..], chosen.len()), 0);
+            let mut bins = vec![[0; 8]; HashIndex::bins_for(chosen.len())];
+            let (mut index, mut false_tags) = (HashIndex::new(&mut bins[..], chosen.len()), 0);
             for (&hash, id) in chosen.iter().zip(0..) {
                 let vacancy = index.find(hash, |_| {
                     false_tags += 1;
@@ -48,7 +50,7 @@ fn no_partition_count_resonates_with_the_index() {
             let mean = chosen.iter().map(|&hash| index.probe_length(hash)).sum::<usize>() as f64 / chosen.len() as f64;
             assert!(
                 mean < 1.35 && false_tags <= chosen.len() / 200,
-                "{count} partitions: {mean} buckets, {false_tags} false tags"
+                "{count} partitions: {mean} bins, {false_tags} false tags"
             );
         }
     }

@@ -4,7 +4,9 @@ use fastrand::Rng;
 use pagestore_rows::BufferManager;
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, StringArray, StringViewArray};
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_rows::internal::{Layout, Partitions, RowAppender, RowList, Rows, Stage, substring};
+use pagestore_rows::convert::{Stage, substring};
+use pagestore_rows::row::{Layout, Rows};
+use pagestore_rows::store::{Partitioner, Partitions, RowAppender, RowCursor, RowList};
 use pagestore_testkit::{Row, Value, all_types, assert_idle, random_table, rows_of, table};
 
 fn manager(bytes: usize) -> BufferManager {
@@ -65,7 +67,7 @@ fn heaps_that_come_back_elsewhere_still_read_right() {
         let pinned = list.pin().unwrap();
         assert!(pages.stats().spill_bytes_read > read_before);
 
-        let address = pinned.pages().next().unwrap().get(0).texts()[0].address();
+        let address = pinned.pages().next().unwrap().get(0).strings()[0].address();
         assert!(!seen.contains(&address));
         seen.push(address);
         let mut all = Vec::new();
@@ -146,4 +148,27 @@ fn substrings_count_characters() {
     for (text, start, length, expected) in cases {
         assert_eq!(cut(text, start, length), Value::from(expected), "substr({text:?}, {start}, {length})");
     }
+}
+
+#[test]
+fn a_cursor_gives_every_row_of_a_spilled_list_in_any_steps() {
+    let pages = manager(1 << 20);
+    let mut random = Rng::with_seed(5);
+    let batch = random_table(&mut random, 100_000, &[(DataType::Int64, 1000), (DataType::Utf8, 1000)]);
+    let mut cursor = RowCursor::new(store(&pages, &batch));
+    let mut all = Vec::new();
+    while let Some(rows) = cursor.peek().unwrap() {
+        let count = random.usize(..=rows.len());
+        values(rows.slice(0..count), &batch, &mut all);
+        cursor.advance(count);
+    }
+    assert!(all == rows_of(&batch) && pages.stats().page_reads > 0);
+    assert_idle(&pages);
+}
+
+#[test]
+#[should_panic(expected = "manager")]
+fn a_partitioner_refuses_lists_of_two_managers() {
+    let layout = layout_of(&random_table(&mut Rng::with_seed(1), 1, &[(DataType::Utf8, 1)]));
+    Partitioner::new([manager(1 << 20), manager(1 << 20)].iter().map(|pages| RowList::new(pages, &layout)).collect());
 }

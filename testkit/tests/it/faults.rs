@@ -4,11 +4,13 @@
 use std::io;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
+use pagestore_join::Side;
 use pagestore_rows::pagestore::eviction::{Candidate, EvictionPolicy, Planned};
 use pagestore_rows::pagestore::spill::{PageBytes, Slot, SpillStore};
 use pagestore_rows::pagestore::{Error as MemoryError, PAGE_SIZE, PageId};
 use pagestore_rows::victim::{Largest, PartitionSummary};
 
+use crate::joins::{KINDS, join_of, naive_join};
 use crate::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,33 +97,72 @@ impl VictimPolicy for Saboteur {
     }
 }
 
+/// Makes a job with this victim policy, whose inputs pass through the function.
+type Job<'a> = &'a dyn Fn(&BufferManager, Arc<dyn VictimPolicy>, &dyn Fn(Batches) -> Batches) -> Result<Batches>;
+
+/// Two parts of the small table that overlap, and what each kind of join makes of them.
+static JOINS: LazyLock<([RecordBatch; 2], [Vec<Row>; 11])> = LazyLock::new(|| {
+    let sides = [0, 6000].map(|start| SMALL.table.slice(start, 10_000));
+    let answers = KINDS.map(|kind| naive_join(kind, &sides[0], &sides[1], 1));
+    (sides, answers)
+});
+
 fn sweep(fault: Fault, is_expected: fn(&Error) -> bool) {
     for operator in OPERATORS {
-        let (budget, mut errors) = (SMALL.minimum(operator) + MIB, 0);
-        for calls in 0.. {
-            let saboteur = Saboteur { fault, calls_left: Arc::new(calls.into()), store: Arc::default() };
-            let builder = BufferManager::builder().memory(budget).eviction_policy(Box::new(saboteur.clone()));
-            let pages = builder.spill_store(Arc::new(saboteur.clone())).build().unwrap();
-            let (reserver, worker) = (saboteur.clone(), saboteur.clone());
-            pagestore::internal::refuse_reservations_when(&pages, move || reserver.strikes(Fault::RefusedReservation));
-            let job = SMALL.job_with(operator, &pages, Arc::new(saboteur.clone()), |input| {
-                let (schema, worker) = (input.schema(), worker.clone());
-                input.map_batches(schema, move |batch| {
-                    worker.may_panic(Fault::WorkerPanic);
-                    Ok(batch)
-                })
-            });
-            if let Err(error) = SMALL.check(operator, job, 2) {
-                assert!(is_expected(&error), "{operator:?}, {fault:?} at call {calls}: {error}");
-                errors += 1;
-            }
-            assert_nothing_left(&pages, &saboteur.store);
-            if saboteur.calls_left.load(Relaxed) >= 0 {
-                break;
-            }
-        }
-        assert!(errors > 0, "{operator:?} never noticed {fault:?}");
+        let job: Job<'_> = &|pages, victims, watch| SMALL.job_with(operator, pages, victims, watch);
+        sweep_job(fault, is_expected, &format!("{operator:?}"), job, 0.., |batches| SMALL.check(operator, batches, 2));
     }
+    // The kinds share most of their calls with the join above, so the steps between those that fail grow.
+    let ([left, right], answers) = &*JOINS;
+    for (kind, answer) in KINDS.into_iter().zip(answers) {
+        // A side whose rows do not come out has only its keys, and would not spill.
+        let is_right = matches!(kind, JoinKind::RightSemi | JoinKind::RightAnti | JoinKind::RightMark);
+        let join = join_of(kind, left, 1).build_side(if is_right { Side::Right } else { Side::Left });
+        let job: Job<'_> = &|pages, victims, watch| {
+            join.clone().victim_policy(victims).run(pages, watch(stream(left)), watch(stream(right)))
+        };
+        sweep_job(fault, is_expected, &format!("{kind:?}"), job, (0..).map(|step| step * step * step), |batches| {
+            let batches: Vec<_> = batches?.driven_by(Driver::new(2)).collect::<Result<_>>()?;
+            assert!(sorted(batches.iter().flat_map(rows_of).collect()) == *answer, "{kind:?} is wrong");
+            Ok(())
+        });
+    }
+}
+
+/// Fails the call with each of the `numbers` in a run of its own, until the job does not make so many.
+fn sweep_job(
+    fault: Fault,
+    is_expected: fn(&Error) -> bool,
+    name: &str,
+    job: Job<'_>,
+    numbers: impl Iterator<Item = isize>,
+    check: impl Fn(Result<Batches>) -> Result<()>,
+) {
+    let budget = minimum_budget(|pages| job(pages, Arc::new(MostSpilled), &|input| input)) + MIB;
+    let mut errors = 0;
+    for calls in numbers {
+        let saboteur = Saboteur { fault, calls_left: Arc::new(calls.into()), store: Arc::default() };
+        let builder = BufferManager::builder().memory(budget).eviction_policy(Box::new(saboteur.clone()));
+        let pages = builder.spill_store(Arc::new(saboteur.clone())).build().unwrap();
+        let reserver = saboteur.clone();
+        pagestore::internal::refuse_reservations_when(&pages, move || reserver.strikes(Fault::RefusedReservation));
+        let batches = job(&pages, Arc::new(saboteur.clone()), &|input| {
+            let (schema, worker) = (input.schema(), saboteur.clone());
+            input.map_batches(schema, move |batch| {
+                worker.may_panic(Fault::WorkerPanic);
+                Ok(batch)
+            })
+        });
+        if let Err(error) = check(batches) {
+            assert!(is_expected(&error), "{name}, {fault:?} at call {calls}: {error}");
+            errors += 1;
+        }
+        assert_nothing_left(&pages, &saboteur.store);
+        if saboteur.calls_left.load(Relaxed) >= 0 {
+            break;
+        }
+    }
+    assert!(errors > 0, "{name} never noticed {fault:?}");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod choices;
 mod faults;
+mod imports;
+mod joins;
 mod sharing;
 mod soak;
 mod values;

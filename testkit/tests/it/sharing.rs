@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use pagestore_rows::pagestore::{Error as MemoryError, PAGE_SIZE};
+
 use crate::*;
 
 #[test]
@@ -33,6 +35,22 @@ fn concurrent_jobs_finish_on_the_sum_of_their_minimums() {
                 .for_each(|(operator, job)| drop(scope.spawn(move || LARGE.check(operator, job, 3).unwrap())));
         });
         assert!(pages.stats().page_reads > 0);
+        assert_nothing_left(&pages, &store);
+    }
+}
+
+#[test]
+fn a_job_that_pins_more_than_its_grant_fails_alone() {
+    for operator in OPERATORS {
+        let (builder, store) = in_memory(SMALL.minimum(operator) + 3 * PAGE_SIZE);
+        let pages = builder.build().unwrap();
+        let grant = pages.grant(2 * PAGE_SIZE).unwrap();
+        let job = SMALL.job(operator, &pages);
+        let pins: Vec<_> = (0..63).map(|_| grant.pages().allocate()).collect();
+        assert!(pins[..2].iter().all(Result::is_ok));
+        assert!(pins[2..].iter().all(|pin| matches!(pin, Err(MemoryError::GrantExceeded { .. }))));
+        SMALL.check(operator, job, 2).unwrap();
+        drop((pins, grant));
         assert_nothing_left(&pages, &store);
     }
 }

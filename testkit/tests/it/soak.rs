@@ -1,28 +1,33 @@
 //! Random schemas, budgets, threads and policies against naive answers. `SOAK_SEEDS=100..900` chooses the seeds.
 
 use fastrand::Rng;
+use pagestore_join::Side;
+use pagestore_rows::arrow::array::BooleanArray;
+use pagestore_rows::arrow::compute::filter_record_batch;
 use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::pagestore::{Swizzling, eviction};
 use pagestore_rows::victim;
 use pagestore_testkit::{all_types, random_table};
 
+use crate::joins::{KINDS, join_of, naive_join};
 use crate::*;
 
 #[test]
 fn random_jobs_agree_with_naive_answers() {
-    let seeds = std::env::var("SOAK_SEEDS").unwrap_or("0..9".into());
+    let seeds = std::env::var("SOAK_SEEDS").unwrap_or("0..33".into());
     let (first, end) = seeds.split_once("..").expect("SOAK_SEEDS is a range, as in 0..500");
     let mut spilled = 0;
     for seed in first.parse().unwrap()..end.parse::<u64>().unwrap() {
         println!("seed {seed}");
-        spilled += run(OPERATORS[seed as usize % 3], &mut Rng::with_seed(seed)).page_reads;
+        let kind = KINDS[seed as usize / OPERATORS.len() % KINDS.len()];
+        spilled += run(OPERATORS[seed as usize % OPERATORS.len()], kind, &mut Rng::with_seed(seed)).page_reads;
     }
     assert!(spilled > 0);
 }
 
-fn run(operator: Operator, random: &mut Rng) -> Stats {
-    let (key_count, rows) =
-        (random.usize(1..=3), [random.usize(..2000), random.usize(..60_000)][random.usize(..4).min(1)]);
+fn run(operator: Operator, kind: JoinKind, random: &mut Rng) -> Stats {
+    let key_count = if kind == JoinKind::NotIn { 1 } else { random.usize(1..=3) };
+    let rows = if random.usize(..4) == 0 { random.usize(..2000) } else { random.usize(..60_000) };
     let types: Vec<(DataType, usize)> = (0..key_count + random.usize(1..4))
         .map(|_| (random.choice(all_types()).unwrap(), 1 << random.usize(..18)))
         .collect();
@@ -30,7 +35,10 @@ fn run(operator: Operator, random: &mut Rng) -> Stats {
     let keys = || (0..key_count).map(|key| format!("c{key}"));
     let victim = *random.choice(victim::NAMES).unwrap();
     let victims = || victim::by_name(victim).unwrap();
-    let other = table.slice(0, random.usize(..=rows));
+    let other = with_few_repeats(&table.slice(0, random.usize(..=rows)), key_count);
+    let skipped = random.usize(..=rows / 2);
+    let table = table.slice(skipped, rows - skipped);
+    let build_side = if random.bool() { Side::Left } else { Side::Right };
     let job = |pages: &BufferManager| match operator {
         Operator::Sort => {
             Sort::by(keys().map(SortKey::ascending)).stable().victim_policy(victims()).run(pages, stream(&table))
@@ -43,7 +51,7 @@ fn run(operator: Operator, random: &mut Rng) -> Stats {
                 .run(pages, stream(&table))
         }
         Operator::Join => {
-            let join = Join::on(keys().map(JoinKey::using)).kind(JoinKind::Anti).nulls_equal();
+            let join = join_of(kind, &table, key_count).build_side(build_side);
             join.victim_policy(victims()).run(pages, stream(&table), stream(&other))
         }
     };
@@ -82,13 +90,19 @@ fn run(operator: Operator, random: &mut Rng) -> Stats {
             });
             sorted(found.iter().map(|row| canonical(row)).collect()) == sorted(groups.collect())
         }
-        Operator::Join => {
-            let present: std::collections::BTreeSet<_> =
-                rows_of(&other).iter().map(|row| canonical(&row[..key_count])).collect();
-            expected.retain(|row| !present.contains(&canonical(&row[..key_count])));
-            sorted(found) == sorted(expected)
-        }
+        Operator::Join => sorted(found) == naive_join(kind, &table, &other, key_count),
     };
-    assert!(is_right, "{operator:?} of {types:?}");
+    assert!(is_right, "{operator:?} ({kind:?}) of {types:?}");
     pages.stats()
+}
+
+/// The first two rows of each key, so that a join's answer stays about as long as its input.
+fn with_few_repeats(table: &RecordBatch, key_count: usize) -> RecordBatch {
+    let mut counts: BTreeMap<Row, usize> = BTreeMap::new();
+    let is_kept = rows_of(table).into_iter().map(|row| {
+        let count = counts.entry(row[..key_count].iter().map(Value::canonical).collect()).or_default();
+        *count += 1;
+        Some(*count <= 2)
+    });
+    filter_record_batch(table, &is_kept.collect::<BooleanArray>()).unwrap()
 }

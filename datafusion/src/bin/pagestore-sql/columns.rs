@@ -9,7 +9,8 @@ use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pagestore_files::OpenInput;
 use pagestore_files::internal::{JobInput, conform};
-use pagestore_rows::internal::{StandIn, any_field, batch_of, has_categories, map_fields, value_type};
+use pagestore_rows::convert::batch_of;
+use pagestore_rows::types::{StandIn, any_field, has_categories, map_fields, value_type};
 use pagestore_rows::{Batches, BufferManager, Result};
 
 /// Its value is a place in [`Columns`]. No file keeps a key that starts like this.

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use datafusion::error::DataFusionError;
-use pagestore_query::is_closed_pipe;
+use pagestore_query::Failure;
 use pagestore_rows::Error as OwnError;
 
 type AnyError = dyn Error + 'static;
@@ -28,11 +28,10 @@ pub fn explain(error: &AnyError) -> (String, u8) {
         .filter_map(|cause| cause.downcast_ref::<OwnError>())
         .find(|own| !matches!(own, OwnError::Arrow(_)));
     match (own, root) {
-        (Some(own), _) if is_closed_pipe(own) => (String::new(), 0),
-        (Some(own @ (OwnError::Invalid(_) | OwnError::UnknownColumn { .. } | OwnError::UnsupportedType { .. })), _) => {
-            (own.to_string(), 2)
+        (Some(own), _) => {
+            let failure = Failure::while_planning(own);
+            (failure.message().into(), failure.status())
         }
-        (Some(own), _) => (own.to_string(), 1),
         (_, Some(root)) if is_wrong_sql(error) => (root.to_string(), 2),
         (_, Some(DataFusionError::ResourcesExhausted(_))) => {
             (format!("{error} (--memory sets the budget of each process)"), 1)

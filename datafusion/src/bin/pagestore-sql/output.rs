@@ -10,7 +10,8 @@ use datafusion::arrow::util::pretty::pretty_format_batches_with_schema;
 use pagestore_files::Output;
 use pagestore_files::internal::{formatter, is_stream};
 use pagestore_query::remove_on_signal;
-use pagestore_rows::internal::{batch_of, printable};
+use pagestore_rows::convert::batch_of;
+use pagestore_rows::internal::printable;
 use pagestore_rows::{Batches, Discard, Error, Result};
 
 use crate::args::Query;

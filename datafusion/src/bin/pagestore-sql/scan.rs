@@ -13,7 +13,7 @@ use pagestore_datafusion::internal::{Scan, scan_plan};
 use pagestore_files::OpenInput;
 use pagestore_files::internal::{JobInput, conform};
 use pagestore_query::{ColumnTypes, READERS_OUTSIDE_BUDGET, Reading};
-use pagestore_rows::internal::batch_of;
+use pagestore_rows::convert::batch_of;
 use pagestore_rows::{Batches, BufferManager, Result};
 use tonic::async_trait;
 

@@ -11,8 +11,9 @@ use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, new_empty_array};
 use pagestore_rows::arrow::buffer::Buffer;
 use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
-use pagestore_rows::internal::{has_categories, map_leaves};
+use pagestore_rows::internal::map_leaves;
 use pagestore_rows::pagestore::Reservation;
+use pagestore_rows::types::has_categories;
 
 use self::message::{Dictionaries, Header, Messages, damaged};
 use super::contents::Contents;
@@ -150,10 +151,10 @@ impl Reader {
     fn next_part(&mut self) -> Result<Option<Part>> {
         let (path, schema): (&Path, &Schema) = (self.file.path(), &self.file.schema);
         while let Some(header) = guarded(path, || self.messages.next_header())? {
-            let mut claim = self.request.room.claim();
-            let mut make_room = |bytes: usize| match claim.grow_to(bytes.saturating_sub(self.file.batch_bytes))? {
-                true => Ok(()),
-                false => Err(failure(path, format!("a record batch {}", claim.refusal(bytes)))),
+            let mut reservation = self.request.gate.reservation();
+            let mut make_room = |bytes: usize| {
+                let fits = reservation.grow_to(bytes.saturating_sub(self.file.batch_bytes))?;
+                if fits { Ok(()) } else { Err(failure(path, reservation.refusal("a record batch", bytes))) }
             };
             make_room(header.body_bytes)?;
             let body = guarded(path, || self.messages.body(&header))?;
@@ -164,13 +165,13 @@ impl Reader {
             if let Some(dictionary) = header.dictionary() {
                 let held = self.held.entry(dictionary.id()).or_default();
                 held.truncate(if dictionary.isDelta() { usize::MAX } else { 0 });
-                held.push(self.request.room.pages().reserve(body.len() + unpacked)?);
+                held.push(self.request.gate.pages().reserve(body.len() + unpacked)?);
                 guarded(path, || header.decode_dictionary(&body, schema, Arc::make_mut(&mut self.dictionaries)))?;
             } else if let Some(rows) = header.rows() {
                 let (file, dictionaries, request) =
                     (self.file.clone(), self.dictionaries.clone(), self.request.clone());
                 let decode = move |each: super::Each<'_>| {
-                    let _claim = claim;
+                    let _claim = reservation;
                     let batch = guarded(file.path(), || {
                         header.decode(&body, file.schema.clone(), &dictionaries, &request.positions)
                     })?;

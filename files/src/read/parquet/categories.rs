@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, BinaryArray, StringArray};
 use pagestore_rows::arrow::datatypes::Field;
-use pagestore_rows::internal::{Categories, value_type};
+use pagestore_rows::internal::Categories;
+use pagestore_rows::types::value_type;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 

@@ -11,7 +11,8 @@ use std::sync::Arc;
 use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, new_empty_array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
-use pagestore_rows::internal::{any_field, has_categories, map_leaves, value_type};
+use pagestore_rows::internal::map_leaves;
+use pagestore_rows::types::{any_field, has_categories, value_type};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{ConvertedType, Type};
 use parquet::errors::ParquetError;
@@ -25,12 +26,12 @@ use super::table::TypedFile;
 use super::vocabulary::FewStrings;
 use super::{ColumnFacts, Depth, Location, Needs, Part, Parts, Request, TableFile, blame, guarded};
 
-const MOST_BATCH_ROWS: usize = 4096;
+const MAX_BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
 
 /// Skipping to a piece of a row group reads the headers of all pages before it, so pieces are few and long.
-const LEAST_PIECE_ROWS: usize = 1 << 20;
-const MOST_PIECES: usize = 32;
+const MIN_PIECE_ROWS: usize = 1 << 20;
+const MAX_PIECES: usize = 32;
 
 /// A summary of a file. Its footer is read again when it is needed, because many files' footers could fill the budget.
 pub(super) struct ParquetFile {
@@ -106,7 +107,7 @@ impl ParquetFile {
     }
 
     fn batch_rows(&self, columns: &[usize]) -> usize {
-        (BATCH_BYTES / self.row_bytes(columns)).clamp(1, MOST_BATCH_ROWS)
+        (BATCH_BYTES / self.row_bytes(columns)).clamp(1, MAX_BATCH_ROWS)
     }
 }
 
@@ -165,7 +166,7 @@ impl TableFile for ParquetFile {
         let (mut pieces, mut rows_before) = (Vec::new(), 0);
         for (group, metadata) in footer.metadata().row_groups().iter().enumerate() {
             let rows = metadata.num_rows() as usize;
-            let step = rows.div_ceil((rows / LEAST_PIECE_ROWS).clamp(1, MOST_PIECES)).max(1);
+            let step = rows.div_ceil((rows / MIN_PIECE_ROWS).clamp(1, MAX_PIECES)).max(1);
             pieces.extend(
                 (0..rows).step_by(step).map(|start| (rows_before + start, group, start..rows.min(start + step))),
             );

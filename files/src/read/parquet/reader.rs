@@ -8,15 +8,17 @@ use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use pagestore_rows::internal::{any_field, map_fields, map_leaves, value_type};
+use pagestore_rows::internal::map_leaves;
+use pagestore_rows::types::{any_field, map_fields, value_type};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type;
 
 use super::{is_utf8, twelve_bytes};
+use crate::problem::{Problem, Setting, Unforeseen};
 use crate::read::shared_file::SharedFile;
 use crate::read::vocabulary::Vocabulary;
-use crate::read::{Each, Request, Unforeseen, failure, guarded};
+use crate::read::{Each, Request, failure, guarded};
 use crate::types::{conform, is_binary};
 
 pub(super) struct Reader {
@@ -128,11 +130,10 @@ impl Reader {
             return conform(array, leaf);
         };
         twelve_bytes::decode(stored, leaf.data_type()).ok_or_else(|| {
-            let problem = format!(
-                "column {:?} has a value that {} cannot hold: --full-scan finds a unit for all INT96 timestamps, \
-                 unless they have both nanoseconds and years beyond 1677 to 2262",
-                leaf.name(),
-                leaf.data_type()
+            let cause = format!("column {:?} has a value that {} cannot hold", leaf.name(), leaf.data_type());
+            let problem = Problem::new(cause).remedy(
+                "{} finds a unit for all INT96 timestamps, unless they have both nanoseconds and years beyond 1677 to 2262",
+                [Setting::Scan],
             );
             failure(&self.path, Unforeseen(problem))
         })

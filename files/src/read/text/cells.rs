@@ -1,10 +1,11 @@
 //! Rows of text that have been cut into cells, which all formats of text have in common.
 
+use crate::problem::Problem;
 use std::ops::Range;
 
 /// A batch has at most so many rows and cells, so that it stays in the cache.
-const MOST_ROWS: usize = 4096;
-const MOST_CELLS: usize = 32 << 10;
+const MAX_ROWS: usize = 4096;
+const MAX_CELLS: usize = 32 << 10;
 
 /// Where a cell's characters are. The two highest bits of the length say how it was written.
 #[derive(Clone, Copy)]
@@ -67,20 +68,20 @@ pub(super) struct Cells<'a> {
 pub(super) struct Fault {
     pub(super) offset: usize,
     pub(super) column: Option<usize>,
-    pub(super) problem: String,
+    pub(super) problem: Box<Problem>,
     /// It would not have come up if the columns and their types had been found from all rows.
     pub(super) is_unforeseen: bool,
 }
 
 impl Fault {
-    pub(super) fn new(offset: usize, column: Option<usize>, problem: impl Into<String>) -> Self {
-        Self { offset, column, problem: problem.into(), is_unforeseen: false }
+    pub(super) fn new(offset: usize, column: Option<usize>, problem: impl Into<Problem>) -> Self {
+        Self { offset, column, problem: Box::new(problem.into()), is_unforeseen: false }
     }
 }
 
 impl<'a> Cells<'a> {
     pub(super) fn new(text: &'a str, width: usize) -> Self {
-        let cells = Vec::with_capacity(text.len().min(MOST_CELLS) + width);
+        let cells = Vec::with_capacity(text.len().min(MAX_CELLS) + width);
         Self { text, width, rows: Vec::new(), cells, unescaped: String::new() }
     }
 
@@ -91,7 +92,7 @@ impl<'a> Cells<'a> {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.rows.len() >= MOST_ROWS || self.cells.len() >= MOST_CELLS
+        self.rows.len() >= MAX_ROWS || self.cells.len() >= MAX_CELLS
     }
 
     /// A quoted cell whose characters are `pieces`.

@@ -6,13 +6,14 @@ use std::io::Read;
 
 use pagestore_rows::Result;
 
-use super::csv::{NEVER_CLOSED, RowEnds};
+use super::csv::{RowEnds, never_closed};
 use super::ending::{self, ENDING_BYTES};
 use super::file::TextFile;
 use super::passage::Passage;
+use crate::problem::Problem;
 use crate::read::failure;
 use crate::read::location::Bytes;
-use crate::read::room::{Claim, Room};
+use crate::read::oversize::{OversizeGate, OversizeReservation};
 
 /// With its cells and its columns, a chunk fits in the second-level cache.
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
@@ -21,12 +22,12 @@ pub(super) const CHUNK_BYTES: usize = 256 << 10;
 const USUAL_ROW_BYTES: usize = 2 * CHUNK_BYTES;
 
 /// A cell's length has 30 bits.
-const MOST_ROW_BYTES: usize = 512 << 20;
+const MAX_ROW_BYTES: usize = 512 << 20;
 
 pub(super) struct Chunk {
     bytes: Vec<u8>,
     first_line: u64,
-    _claim: Claim,
+    _claim: OversizeReservation,
 }
 
 impl Chunk {
@@ -38,7 +39,7 @@ impl Chunk {
 pub(super) struct Chunks {
     file: TextFile,
     text: Bytes,
-    room: Room,
+    gate: OversizeGate,
     first_line: u64,
     next_line: u64,
     /// The start of the next chunk.
@@ -48,21 +49,21 @@ pub(super) struct Chunks {
 
 impl Chunks {
     /// `text` has the rows of `file`, from `first_line` on.
-    pub(super) fn new(file: TextFile, text: Bytes, first_line: u64, room: &Room) -> Self {
-        Self { file, text, room: room.clone(), first_line, next_line: first_line, rest: Vec::new(), has_ended: false }
+    pub(super) fn new(file: TextFile, text: Bytes, first_line: u64, gate: &OversizeGate) -> Self {
+        Self { file, text, gate: gate.clone(), first_line, next_line: first_line, rest: Vec::new(), has_ended: false }
     }
 
     pub(super) fn next_chunk(&mut self) -> Result<Option<Chunk>> {
         if self.has_ended {
             return Ok(None);
         }
-        let (mut bytes, mut claim) = (std::mem::take(&mut self.rest), self.room.claim());
+        let (mut bytes, mut reservation) = (std::mem::take(&mut self.rest), self.gate.reservation());
         let (mut row_ends, mut seen) = (self.file.row_ends(), 0);
         let end = loop {
             // A long row is held as text and as a column.
-            let fits = bytes.len() < USUAL_ROW_BYTES || claim.grow_to(2 * bytes.len())?;
-            if !fits || bytes.len() > MOST_ROW_BYTES {
-                return Err(self.refuse_long_row(bytes.split_off(seen.max(1) - 1), seen, row_ends, &claim)?);
+            let fits = bytes.len() < USUAL_ROW_BYTES || reservation.grow_to(2 * bytes.len())?;
+            if !fits || bytes.len() > MAX_ROW_BYTES {
+                return Err(self.refuse_long_row(bytes.split_off(seen.max(1) - 1), seen, row_ends, &reservation)?);
             }
             self.has_ended = self.read_more(&mut bytes)? < CHUNK_BYTES;
             if self.has_ended {
@@ -82,7 +83,7 @@ impl Chunks {
         bytes.truncate(end);
         let first_line = self.next_line;
         self.next_line += memchr::memchr_iter(self.file.line_end, &bytes).count() as u64;
-        Ok((end > 0).then_some(Chunk { bytes, first_line, _claim: claim }))
+        Ok((end > 0).then_some(Chunk { bytes, first_line, _claim: reservation }))
     }
 
     fn end_of_rows(&self, last: &[u8]) -> Result<usize> {
@@ -119,21 +120,21 @@ impl Chunks {
         mut bytes: Vec<u8>,
         mut length: usize,
         mut row_ends: RowEnds,
-        claim: &Claim,
+        reservation: &OversizeReservation,
     ) -> Result<pagestore_rows::Error> {
-        let problem = loop {
+        let problem: Problem = loop {
             let end = row_ends.last(&bytes, 1);
             length += end.unwrap_or(bytes.len() - 1);
             bytes.drain(..bytes.len() - 1);
             let has_ended = end.is_none() && self.read_more(&mut bytes)? == 0;
-            if length > MOST_ROW_BYTES {
+            if length > MAX_ROW_BYTES {
                 break "the row is longer than 512 MiB, which is the limit: is a closing quote missing?".into();
             } else if has_ended && row_ends.is_in_quotes {
-                break NEVER_CLOSED.into();
+                break never_closed();
             } else if end.is_some() || has_ended {
-                break format!("the row {}", claim.refusal(length));
+                break reservation.refusal("the row", length);
             }
         };
-        Ok(failure(&self.file.path, format!("line {}: {problem}", self.next_line)))
+        Ok(failure(&self.file.path, problem.after(format!("line {}: ", self.next_line))))
     }
 }

@@ -10,10 +10,11 @@ use pagestore_rows::arrow::datatypes::*;
 use super::cells::{Cell, Cells, Fault};
 use super::csv::Dialect;
 use super::meaning::Parser;
-use super::options::DecimalMark;
 use super::survey::{IN_JSON_QUOTES, excerpt};
-use super::values::traits::*;
-use super::values::{Moment, NANOSECONDS_A_DAY, Number, is_missing, short_number, time_of_day, truth};
+use crate::options::DecimalMark;
+use crate::problem::{Problem, Setting};
+use crate::spelling::traits::*;
+use crate::spelling::{Moment, NANOSECONDS_A_DAY, Number, is_missing, short_number, time_of_day, truth};
 use crate::types::{INFINITE_DAYS, INFINITE_TICKS, type_name};
 use crate::write::{CsvStyle, push_json_string};
 
@@ -59,7 +60,7 @@ impl Batch<'_> {
     pub(super) fn column(&self, position: usize, form: &Form, wanted: &DataType) -> Result<ArrayRef, Fault> {
         let (cells, place) = (self.cells, self.places[position].expect("only what a file has is asked of it"));
         let refuse_any = |is_wrong: &dyn Fn(Cell) -> bool, problem: &str| match cells.column(place).position(is_wrong) {
-            Some(row) => Err(self.fault(row, place, problem, true)),
+            Some(row) => Err(self.unforeseen(row, place, problem)),
             None => Ok(()),
         };
         match form {
@@ -221,10 +222,9 @@ impl Batch<'_> {
         let minds_quotes = self.dialect.is_none() && !parser.data_type.is_temporal();
         for (row, (cell, value)) in cells.column(place).zip(&mut values).enumerate() {
             let text = cells.text_of(cell);
-            let quotes = |traits| match minds_quotes && cell.is_quoted() && traits & (ONLY_FLOAT | FINITE) != ONLY_FLOAT
-            {
-                true => IN_JSON_QUOTES,
-                false => 0,
+            let quotes = |traits| {
+                let is_quoted_number = minds_quotes && cell.is_quoted() && traits & (ONLY_FLOAT | FINITE) != ONLY_FLOAT;
+                if is_quoted_number { IN_JSON_QUOTES } else { 0 }
             };
             match parse(text) {
                 Some((parsed, traits)) if (traits | quotes(traits)) & parser.forbidden == 0 => *value = parsed,
@@ -244,22 +244,25 @@ impl Batch<'_> {
     #[cold]
     fn misfit(&self, row: usize, place: usize, Parser { data_type, is_declared, .. }: &Parser) -> Fault {
         let name = type_name(data_type);
-        let problem = match is_declared {
-            true => format!("is not of type {name}: mend it, or use --null, --decimal, --dates or other --types"),
-            false => format!("is unlike the values of type {name} in the first rows"),
-        };
-        self.fault(row, place, &problem, !is_declared)
+        if !is_declared {
+            return self.unforeseen(row, place, &format!("is unlike the values of type {name} in the first rows"));
+        }
+        let problem = Problem::new(format!("is not of type {name}")).remedy(
+            "mend it, or use {}, {} or {}, or give another type with {}",
+            [Setting::Null, Setting::Decimal(None), Setting::DateOrder(None), Setting::ColumnType],
+        );
+        self.fault(row, place, problem)
     }
 
-    fn fault(&self, row: usize, place: usize, problem: &str, is_unforeseen: bool) -> Fault {
+    fn unforeseen(&self, row: usize, place: usize, cause: &str) -> Fault {
+        let remedy = "give the column a type with {}, or save a pipe in a file and use {}";
+        let problem = Problem::new(cause).remedy(remedy, [Setting::ColumnType, Setting::Scan]);
+        Fault { is_unforeseen: true, ..self.fault(row, place, problem) }
+    }
+
+    fn fault(&self, row: usize, place: usize, problem: Problem) -> Fault {
         let value = excerpt(self.cells.text_of(self.cells.row(row)[place]));
-        let remedy = if is_unforeseen {
-            ": give the column a type with --types, or save a pipe in a file and use --full-scan"
-        } else {
-            ""
-        };
-        let fault = Fault::new(self.cells.rows[row].start as usize, Some(place), format!("{value} {problem}{remedy}"));
-        Fault { is_unforeseen, ..fault }
+        Fault::new(self.cells.rows[row].start as usize, Some(place), problem.after(format!("{value} ")))
     }
 }
 

@@ -4,8 +4,9 @@
 
 use super::cells::{Cell, Cells, Fault, Row};
 use super::marks::Marks;
-use super::options::TextOptions;
 use super::rewrite::RECORD_SEPARATOR;
+use crate::options::TextOptions;
+use crate::problem::{Problem, Setting};
 
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
@@ -145,13 +146,15 @@ impl<'a> Splitter<'a> {
             match self.marks.find(|&at| is_quote(at)) {
                 Some(at) if is_quote(at + 1) => has_escapes = self.marks.next().is_some(),
                 Some(at) => break at,
-                None => return Err(Fault::new(quote, Some(column), NEVER_CLOSED)),
+                None => return Err(Fault::new(quote, Some(column), never_closed())),
             }
         };
         let end = self.next_mark();
         if is_quote(end) || !is_spaces(close + 1, end) {
-            let problem = "a quoted cell goes on after its closing quote: double the quotes inside it, or use \
-                           --backslash-escapes if they follow a backslash, or --no-quotes if they mean nothing";
+            let problem = Problem::new("a quoted cell goes on after its closing quote").remedy(
+                "double the quotes inside it, or use {} if they follow a backslash, or {} if they mean nothing",
+                [Setting::BackslashEscapes, Setting::NoQuotes],
+            );
             return Err(Fault::new(quote, Some(column), problem));
         }
         let pieces = cells.text[quote + 1..close].split_inclusive('"').step_by(2);
@@ -169,18 +172,19 @@ impl<'a> Splitter<'a> {
             cells.cells.truncate(first);
             return Ok(false);
         }
-        let remedy = "or use --separator or --skip if the table was not recognized";
         if !is_empty && count < width && !self.dialect.has_short_rows {
-            let problem = format!(
-                "the row ends after {count} of {width} cells: use --short-rows if the others are empty, \
-                 --skip-last if it is a note below the table, {remedy}"
+            let problem = Problem::new(format!("the row ends after {count} of {width} cells")).remedy(
+                "use {} if the others are empty, {} if it is a note below the table, or use {} or {} if the table was \
+                 not recognized",
+                [Setting::ShortRows, Setting::SkipLast(None), Setting::Separator, Setting::Skip(None)],
             );
             return Err(Fault::new(row.start as usize, Some(count), problem));
         }
         if count > width && !cells.cells[first + width..].iter().all(is_blank) {
-            let problem = format!(
-                "the row has more cells than the table's {width}: put quotes around cells that hold a separator, \
-                 use --row-names if the header has no name for the first column, {remedy}"
+            let problem = Problem::new(format!("the row has more cells than the table's {width}")).remedy(
+                "put quotes around cells that hold a separator, use {} if the header has no name for the first column, \
+                 or use {} or {} if the table was not recognized",
+                [Setting::RowNames, Setting::Separator, Setting::Skip(None)],
             );
             return Err(Fault::new(row.start as usize, Some(width), problem));
         }
@@ -194,7 +198,12 @@ impl<'a> Splitter<'a> {
     }
 }
 
-pub(super) const NEVER_CLOSED: &str = "a quote is never closed: close it, or use --backslash-escapes if \\\" is a quote, or --no-quotes if it means nothing";
+pub(super) fn never_closed() -> Problem {
+    Problem::new("a quote is never closed").remedy(
+        "close it, or use {} if \\\" is a quote, or {} if it means nothing",
+        [Setting::BackslashEscapes, Setting::NoQuotes],
+    )
+}
 
 /// Finds where rows end without cutting them into cells. It reads quotes as [`Splitter`] does.
 #[derive(Clone, Copy, Default)]

@@ -1,8 +1,9 @@
 //! The last lines of separated text, which may be totals or notes rather than rows.
 
 use super::cells::Fault;
-use super::options::TextOptions;
-use super::values::is_like_a_value;
+use crate::options::TextOptions;
+use crate::problem::{Problem, Setting};
+use crate::spelling::is_like_a_value;
 
 /// So much of the end of a file is always in its last chunk.
 pub(super) const ENDING_BYTES: usize = 16 << 10;
@@ -20,7 +21,9 @@ pub(super) fn end_of_rows(text: &[u8], is_whole: bool, options: &TextOptions) ->
             Some((start, _)) => end = start,
             None if is_whole => return Ok(0),
             None => {
-                return Err(Fault::new(0, None, "--skip-last reaches only into the last 16 KiB: cut the file first"));
+                let problem = Problem::new("the lines to leave out are not all in the last 16 KiB")
+                    .remedy("{} reaches no further, so cut the file first", [Setting::SkipLast(None)]);
+                return Err(Fault::new(0, None, problem));
             }
         }
     }
@@ -41,7 +44,8 @@ pub(super) fn totals_in(text: &[u8], separator: u8, options: &TextOptions) -> Op
 
 /// Refuses a last row of totals, which would be counted with the rows that it sums up.
 pub(super) fn refuse_totals(text: &[u8], separator: u8, options: &TextOptions) -> Result<(), Fault> {
-    let problem = "the last row looks like totals: leave it out with --skip-last, or keep it with --skip-last 0";
+    let problem = Problem::new("the last row looks like totals")
+        .remedy("leave it out with {}, or keep it with {}", [Setting::SkipLast(None), Setting::SkipLast(Some(0))]);
     let totals = totals_in(text, separator, options).filter(|_| !options.passes_totals);
     totals.map_or(Ok(()), |start| Err(Fault::new(start, None, problem)))
 }

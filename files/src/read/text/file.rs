@@ -14,13 +14,14 @@ use super::columns::Form;
 use super::csv::{Dialect, RowEnds};
 use super::ending::{self, ENDING_BYTES};
 use super::json::Keys;
-use super::options::TextOptions;
 use super::passage::Passage;
 use super::{rewrite, separator};
 use crate::Format;
+use crate::options::TextOptions;
+use crate::problem::{Problem, Setting};
 use crate::read::contents::Contents;
 use crate::read::location::Bytes;
-use crate::read::room::Room;
+use crate::read::oversize::OversizeGate;
 use crate::read::{ColumnFacts, Needs, Part, Parts, Request, TableFile, failure};
 use crate::types::matching::{borrowed, places};
 
@@ -98,7 +99,8 @@ impl TextFile {
             return Ok(None);
         }
         if bytes.get(..4).is_some_and(|start| matches!(start, [_, 0, _, 0] | [0, _, 0, _])) {
-            let problem = "it is binary, or UTF-16 without a byte-order mark: use --encoding utf-16le if it is text";
+            let problem = Problem::new("it is binary, or UTF-16 without a byte-order mark")
+                .remedy("use {} if it is text", [Setting::Encoding(Some("utf-16le"))]);
             return Err(failure(&file.path, problem));
         }
         let is_json = format.map_or_else(
@@ -198,12 +200,12 @@ impl TextFile {
         self.contents.memory() + 2 * CHUNK_BYTES + if self.is_repeatable() { 0 } else { SAMPLE_BYTES }
     }
 
-    pub(super) fn chunks(&self, room: &Room) -> Result<Chunks> {
+    pub(super) fn chunks(&self, gate: &OversizeGate) -> Result<Chunks> {
         let rows = || {
             let (mut text, _) = self.rewritten(self.contents.consume()?)?;
             io::copy(&mut text.by_ref().take(self.start as u64), &mut io::sink()).map(|_| text)
         };
-        Ok(Chunks::new(self.clone(), rows().map_err(|error| failure(&self.path, error))?, self.first_line, room))
+        Ok(Chunks::new(self.clone(), rows().map_err(|error| failure(&self.path, error))?, self.first_line, gate))
     }
 
     /// For each of `names`, its place in a row of this file. JSON has a place for any key.
@@ -236,7 +238,7 @@ impl TableFile for TextFile {
 
     fn parts(self: Arc<Self>, request: &Arc<Request>) -> Result<Parts> {
         let TextRequest { names, wants_all, .. } = &request.text;
-        let mut chunks = self.chunks(&request.room)?;
+        let mut chunks = self.chunks(&request.gate)?;
         let shared = Arc::new((Keys::new(names.to_vec(), *wants_all), self.places_of(names), self, request.clone()));
         let part = move |chunk: Chunk| {
             let shared = shared.clone();

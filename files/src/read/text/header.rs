@@ -6,7 +6,8 @@
 
 use super::cells::Fault;
 use super::lines::{Line, Lines};
-use super::values::{has_a_type, is_like_a_value, is_missing};
+use crate::problem::{Problem, Setting};
+use crate::spelling::{could_be_data, has_a_type, is_like_a_value, is_missing};
 
 /// Which of the lines is the header.
 pub(super) fn find(table: &Lines) -> Result<usize, Fault> {
@@ -31,8 +32,10 @@ pub(super) fn find(table: &Lines) -> Result<usize, Fault> {
         _ => (names_values(table, full) || first.filled() == 1 && has_only_names(table, full)).then_some(full),
     };
     rival.map_or(Ok(0), |at| {
-        let problem = "this may be the header, under a title, or a row of the table: say with --skip N how many \
-                       lines are above the header, or --skip 0 if there are none";
+        let problem = Problem::new("this may be the header, under a title, or a row of the table").remedy(
+            "say with {} how many lines are above the header, or {} if there are none",
+            [Setting::Skip(None), Setting::Skip(Some(0))],
+        );
         Err(Fault::new(table.lines[at].start, None, problem))
     })
 }
@@ -44,20 +47,13 @@ pub(super) fn expect_names(table: &Lines, at: usize) -> Result<(), Fault> {
         .filter(|&column| !line.cell(column).is_empty() && (is_alone || has_values_below(table, at, column)));
     let are_names: Vec<bool> = above_values.map(|column| is_name(table, at, column)).collect();
     if are_names.contains(&false) && (is_alone || !are_names.contains(&true)) {
-        let problem = "the first row looks like data: use --no-header if it is, --header if it names the columns, \
-                       or --skip N if the header is further down";
+        let problem = Problem::new("the first row looks like data").remedy(
+            "use {} if it is, {} if it names the columns, or {} if the header is further down",
+            [Setting::NoHeader, Setting::Header, Setting::Skip(None)],
+        );
         return Err(Fault::new(line.start, None, problem));
     }
     Ok(())
-}
-
-/// Whether this name among `names` could pass for a value, unless it is in quotes. Years in a row are names.
-pub(crate) fn could_be_data(names: &[&str], column: usize) -> bool {
-    let year = |column: usize| names.get(column)?.parse::<i32>().ok().filter(|year| (1800..2200).contains(year));
-    let is_beside = |other: usize| year(column).zip(year(other)).is_some_and(|(a, b)| a.abs_diff(b) == 1);
-    (has_a_type(names[column]) || is_like_a_value(names[column]) || is_missing(names[column]))
-        && !is_beside(column + 1)
-        && !is_beside(column.wrapping_sub(1))
 }
 
 /// Whether a row has a cell for each column that the rows below it fill. An index in the first column has no name.
@@ -80,14 +76,14 @@ fn is_under_titles(table: &Lines, at: usize) -> bool {
     let is_marked = is_set_apart(table, at) || previous.is_comment();
     let is_no_table =
         |line: &Line| is_plain_title(line) || !table.fits(line) && (at == 1 || line.cells.len() < table.width);
-    has_only_names(table, at)
-        && match names_values(table, at) {
-            true => {
-                is_marked && is_plain_title(&titles[0])
-                    || titles.iter().all(if is_marked { &is_no_table as &dyn Fn(&Line) -> bool } else { &is_short })
-            }
-            false => is_marked && titles.iter().all(is_no_table),
-        }
+    if !has_only_names(table, at) {
+        return false;
+    }
+    if is_marked {
+        titles.iter().all(is_no_table) || is_plain_title(&titles[0]) && names_values(table, at)
+    } else {
+        titles.iter().all(is_short) && names_values(table, at)
+    }
 }
 
 /// An empty row stands above it, and that is not the file's habit.

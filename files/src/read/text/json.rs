@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::cells::{Cell, Cells, Fault, Row};
 use super::rewrite::RECORD_SEPARATOR;
+use crate::problem::{Problem, Setting};
 
 /// The keys that have columns.
 pub(super) struct Keys {
@@ -38,10 +39,12 @@ impl Keys {
                 // Keys mostly come in the same order.
                 let is_expected = self.names.get(expected).is_some_and(|name| name == key);
                 let Some(column) = is_expected.then_some(expected).or_else(|| self.columns.get(key).copied()) else {
-                    let problem =
-                        format!("the key {key:?} is in none of the first rows: use --select, or --full-scan on a file");
+                    let problem = || {
+                        Problem::new(format!("the key {key:?} is in none of the first rows"))
+                            .remedy("use {}, or {} on a file", [Setting::Select, Setting::Scan])
+                    };
                     return if self.are_all {
-                        Err(Fault { is_unforeseen: true, ..fault(None, problem) })
+                        Err(Fault { is_unforeseen: true, ..Fault::new(row.start as usize, None, problem()) })
                     } else {
                         Ok(())
                     };
@@ -151,9 +154,10 @@ impl<'a> Visitor<'a> for Members<'_, 'a> {
 }
 
 fn unquote(string: &str) -> serde_json::Result<Cow<'_, str>> {
-    match string.as_bytes().contains(&b'\\') {
-        true => serde_json::from_str::<String>(string).map(Cow::Owned),
-        false => Ok(Cow::Borrowed(&string[1..string.len() - 1])),
+    if string.as_bytes().contains(&b'\\') {
+        serde_json::from_str::<String>(string).map(Cow::Owned)
+    } else {
+        Ok(Cow::Borrowed(&string[1..string.len() - 1]))
     }
 }
 

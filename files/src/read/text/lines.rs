@@ -1,6 +1,6 @@
 //! The first rows of separated text, as one separator cuts them.
 
-use super::MOST_COLUMNS;
+use super::MAX_COLUMNS;
 use super::cells::{Cells, Fault};
 use super::csv::{Dialect, Splitter};
 
@@ -42,7 +42,7 @@ impl Lines {
             // Most rows are narrow, and room for the widest takes longer to clear than they take to cut.
             let is_narrow = splitter.clone().split_row(&mut cells, NARROW).is_ok_and(|(_, count)| count < NARROW);
             cells.clear();
-            let row = match splitter.split_row(&mut cells, if is_narrow { NARROW } else { MOST_COLUMNS + 1 }) {
+            let row = match splitter.split_row(&mut cells, if is_narrow { NARROW } else { MAX_COLUMNS + 1 }) {
                 Ok((row, _)) if is_whole || (row.end as usize) + 1 < text.len() => row,
                 outcome => {
                     fault = outcome.err();

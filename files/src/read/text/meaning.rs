@@ -3,12 +3,13 @@
 use pagestore_rows::arrow::datatypes::{DataType, TimeUnit};
 
 use super::csv::Dialect;
-use super::options::{DateOrder, DecimalMark, TextOptions};
 use super::survey::{Notation, Shape, Survey};
-use super::values::traits::*;
+use crate::options::{DateOrder, DecimalMark, TextOptions};
+use crate::problem::{Problem, Setting};
+use crate::spelling::traits::*;
 
 /// Numbers with more decimals than this are measurements rather than amounts, and become floats if they can.
-const MOST_DECIMALS_OF_AN_AMOUNT: u8 = 8;
+const MAX_DECIMALS_OF_AN_AMOUNT: u8 = 8;
 
 #[derive(Clone)]
 pub(crate) enum Meaning {
@@ -19,7 +20,7 @@ pub(crate) enum Meaning {
     Code(Parser),
     Value(Parser),
     /// Values that can be read in two ways. It says what they are, and which option settles it.
-    Ambiguous(String),
+    Ambiguous(Problem),
 }
 
 /// How to read the cells of a column as values.
@@ -83,14 +84,14 @@ impl Meaning {
             number_type(shape).map(|data_type| (data_type, shape, is_code))
         } else if let Some(shape) = survey.shape(Notation::Moment(parser.order)) {
             if shape.has(ZONE) && shape.has(NO_ZONE) {
-                let remedy = "add the zones, or give it the type timestamptz with --types, which takes them as UTC";
-                return Self::Ambiguous(format!("has times with and without a zone, starting with {first}: {remedy}"));
+                let remedy = "add the zones, or give it the type timestamptz with {}, which takes them as UTC";
+                let doubt = Problem::new(format!("has times with and without a zone, starting with {first}"));
+                return Self::Ambiguous(doubt.remedy(remedy, [Setting::ColumnType]));
             }
             if shape.has(NANOSECONDS) && shape.has(FAR) {
-                let remedy = "give it the type timestamp with --types, which keeps microseconds, or the type text";
-                return Self::Ambiguous(format!(
-                    "has both nanoseconds and years beyond 1677 to 2262, which no type holds: {remedy}"
-                ));
+                let remedy = "give it the type timestamp with {}, which keeps microseconds, or the type text";
+                let doubt = Problem::new("has both nanoseconds and years beyond 1677 to 2262, which no type holds");
+                return Self::Ambiguous(doubt.remedy(remedy, [Setting::ColumnType]));
             }
             Some((moment_type(shape), shape, false))
         } else if let Some(shape) = survey.shape(Notation::TimeOfDay) {
@@ -139,9 +140,11 @@ impl Meaning {
 
 impl Parser {
     /// A parser with the survey's decimal mark and order of dates, and the doubt about them if there is one.
-    fn in_notation_of(survey: &Survey, habits: Habits) -> (Self, Option<String>) {
-        let doubt = |readings: &str, remedy: &str| {
-            survey.telling.as_ref().map(|value| format!("has {value}, which could {readings}: use {remedy}"))
+    fn in_notation_of(survey: &Survey, habits: Habits) -> (Self, Option<Problem>) {
+        let doubt = |readings: &str, settings: [Setting; 2]| {
+            survey.telling.as_ref().map(|value| {
+                Problem::new(format!("has {value}, which could {readings}")).remedy("use {} or {}", settings)
+            })
         };
         let (mut forbidden, mut found_doubt) = (0, None);
         let mark = match (habits.mark, survey.shape(Notation::Number(POINT)), survey.shape(Notation::Number(COMMA))) {
@@ -151,7 +154,7 @@ impl Parser {
                 let is_open = point.has(GROUPED) && (habits.usual_mark.is_none() || comma.has(GROUPED))
                     || comma.has(GROUPED) && habits.usual_mark.map_or(habits.has_semicolons, |mark| mark == COMMA);
                 if is_open {
-                    found_doubt = doubt("have thousands or decimals", "--decimal point or --decimal comma");
+                    found_doubt = doubt("have thousands or decimals", [Some(POINT), Some(COMMA)].map(Setting::Decimal));
                 }
                 forbidden |= if habits.usual_mark == Some(POINT) { 0 } else { GROUPED };
                 habits.usual_mark.unwrap_or(POINT)
@@ -165,8 +168,10 @@ impl Parser {
             (Some(order), ..) => order,
             (None, Some(shape), Some(_)) => {
                 if shape.has(ORDERED) && !shape.has(LIKE_AN_ID) {
-                    found_doubt =
-                        doubt("start with the day or with the month", "--dates day-first or --dates month-first");
+                    found_doubt = doubt(
+                        "start with the day or with the month",
+                        [Some(DateOrder::DayFirst), Some(DateOrder::MonthFirst)].map(Setting::DateOrder),
+                    );
                 }
                 forbidden |= ORDERED;
                 DateOrder::DayFirst
@@ -219,15 +224,16 @@ fn number_type(shape: Shape) -> Option<DataType> {
     match () {
         _ if !shape.has(FINITE) => None,
         _ if !shape.has(FRACTION | ONLY_FLOAT | NOT_INT64) => Some(DataType::Int64),
-        _ if is_decimal && (scale <= MOST_DECIMALS_OF_AN_AMOUNT || shape.has(NOT_FLOAT)) => Some(decimal),
+        _ if is_decimal && (scale <= MAX_DECIMALS_OF_AN_AMOUNT || shape.has(NOT_FLOAT)) => Some(decimal),
         _ => (!shape.has(NOT_FLOAT)).then_some(DataType::Float64),
     }
 }
 
 fn moment_type(shape: Shape) -> DataType {
-    match shape.has(TIME) {
-        true => DataType::Timestamp(unit_of(shape), shape.has(ZONE).then(|| "UTC".into())),
-        false => DataType::Date32,
+    if shape.has(TIME) {
+        DataType::Timestamp(unit_of(shape), shape.has(ZONE).then(|| "UTC".into()))
+    } else {
+        DataType::Date32
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::arrow::datatypes::{Field, Schema};
-use pagestore_rows::internal::batch_of;
+use pagestore_rows::convert::batch_of;
 use pagestore_rows::{Error, Result};
 
 use super::cells::{Cells, Fault};
@@ -12,7 +12,8 @@ use super::columns::Batch;
 use super::csv::Splitter;
 use super::json::{self, Keys};
 use super::survey::{Sighting, Survey, excerpt};
-use super::{MOST_COLUMNS, TextFile, Unforeseen};
+use super::{MAX_COLUMNS, TextFile, Unforeseen};
+use crate::problem::{Problem, Setting};
 use crate::read::{Request, failure};
 
 #[derive(Clone, Copy)]
@@ -39,9 +40,10 @@ impl<'a> Passage<'_, 'a> {
             {
                 let column =
                     batch.column(position, form, field.data_type()).map_err(|fault| self.error(keys.names(), fault))?;
-                fields.push(match column.data_type() == field.data_type() {
-                    true => field.clone(),
-                    false => Arc::new(Field::new(field.name(), column.data_type().clone(), true)),
+                fields.push(if column.data_type() == field.data_type() {
+                    field.clone()
+                } else {
+                    Arc::new(Field::new(field.name(), column.data_type().clone(), true))
                 });
                 columns.push(column);
             }
@@ -55,7 +57,7 @@ impl<'a> Passage<'_, 'a> {
             Some(_) => self.file.names.to_vec(),
             None => json::keys_in(self.text()?, self.file.is_array).map_err(|fault| self.error(&[], fault))?,
         };
-        if names.len() > MOST_COLUMNS {
+        if names.len() > MAX_COLUMNS {
             return Err(super::table::too_many_keys(&self.file.path));
         }
         let (mut surveys, is_json) = (vec![Survey::default(); names.len()], self.file.dialect.is_none());
@@ -104,8 +106,10 @@ impl<'a> Passage<'_, 'a> {
             let at = error.valid_up_to();
             let byte = at - memchr::memrchr(self.file.line_end, &self.bytes[..at]).map_or(0, |end| end + 1) + 1;
             let problem = match self.file.encoding.name() {
-                "UTF-8" => format!("byte {byte} is not UTF-8: name the file's encoding, as in --encoding windows-1252"),
-                name => format!("it has bytes that are not {name}: mend them, or name another --encoding"),
+                "UTF-8" => Problem::new(format!("byte {byte} is not UTF-8"))
+                    .remedy("name the file's encoding, as in {}", [Setting::Encoding(Some("windows-1252"))]),
+                name => Problem::new(format!("it has bytes that are not {name}"))
+                    .remedy("mend them, or name another encoding with {}", [Setting::Encoding(None)]),
             };
             self.error(&[], Fault::new(at, None, problem))
         })
@@ -128,7 +132,7 @@ impl<'a> Passage<'_, 'a> {
                 )
             }
         };
-        let message = format!("line {}{place}: {problem}", self.line_at(offset));
-        if is_unforeseen { failure(&self.file.path, Unforeseen(message)) } else { failure(&self.file.path, message) }
+        let problem = problem.after(format!("line {}{place}: ", self.line_at(offset)));
+        if is_unforeseen { failure(&self.file.path, Unforeseen(problem)) } else { failure(&self.file.path, problem) }
     }
 }

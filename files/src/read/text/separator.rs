@@ -5,8 +5,9 @@ use std::cmp::Reverse;
 use super::cells::{Cells, Fault};
 use super::csv::{Dialect, RowEnds, Splitter};
 use super::lines::{Line, Lines};
-use super::options::{Header, TextOptions};
-use super::{MOST_COLUMNS, header};
+use super::{MAX_COLUMNS, header};
+use crate::options::{Header, TextOptions};
+use crate::problem::{Problem, Setting};
 use crate::types::matching::unique;
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
@@ -81,8 +82,14 @@ fn choose(mut readings: Vec<Reading>, text: &str, usual: u8, options: &TextOptio
         _ => None,
     };
     let separators: Vec<_> = readings.iter().map(|reading| char::from(reading.table.dialect.separator)).collect();
-    let problem =
-        || Fault::new(0, None, format!("the separator could be any of {separators:?}: name it with --separator"));
+    let problem = || {
+        Fault::new(
+            0,
+            None,
+            Problem::new(format!("the separator could be any of {separators:?}"))
+                .remedy("name it with {}", [Setting::Separator]),
+        )
+    };
     Ok(readings.swap_remove(chosen.ok_or_else(problem)?))
 }
 
@@ -114,11 +121,11 @@ impl Reading {
             let problem = "there is no header or first row in the first 1 MiB: is this the right file?";
             return Err(table.fault.unwrap_or_else(|| Fault::new(start, None, problem)));
         };
-        if top.cells.len() > MOST_COLUMNS {
+        if top.cells.len() > MAX_COLUMNS {
             return Err(Fault::new(
                 top.start,
                 None,
-                format!("it has more than {MOST_COLUMNS} columns, which is the limit"),
+                format!("it has more than {MAX_COLUMNS} columns, which is the limit"),
             ));
         }
         let has_header = options.header != Header::None;

@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::options::{DateOrder, DecimalMark};
-use super::values::traits::*;
-use super::values::{Moment, Number, is_like_a_value, is_missing, short_number, time_of_day, truth};
+use crate::options::{DateOrder, DecimalMark};
+use crate::spelling::traits::*;
+use crate::spelling::{Moment, Number, is_like_a_value, is_missing, short_number, time_of_day, truth};
 
 /// Of a column that is text, so many values are looked at, to see whether it was meant to be something else.
 const TEXT_VALUES: u32 = 100;

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use pagestore_rows::arrow::datatypes::DataType;
+use pagestore_rows::memory::Ratio;
 use pagestore_rows::{BufferManager, Driver, Error, Result};
 use parking_lot::Mutex;
 
@@ -13,17 +14,22 @@ use super::file::{SAMPLE_BYTES, WORKER_BYTES};
 use super::meaning::{Habits, Meaning, Parser};
 use super::passage::Passage;
 use super::survey::{Notation, Survey};
-use super::values::traits::OTHER_DATE;
-use super::{DateOrder, MOST_COLUMNS, TextFile, TextOptions, Unforeseen, ending};
+use super::{MAX_COLUMNS, TextFile, Unforeseen, ending};
 use crate::Format;
+use crate::options::{DateOrder, TextOptions};
+use crate::problem::{Problem, Setting, Wording};
 use crate::read::contents::Contents;
 use crate::read::failure;
-use crate::read::room::Room;
+use crate::read::oversize::OversizeGate;
+use crate::spelling::traits::OTHER_DATE;
 use crate::types::matching::{borrowed, places};
+
+/// Of the spare budget, for the workers that survey all rows. The rest is for long rows, and for other jobs.
+const SCANNING: Ratio = Ratio::new(1, 2);
 
 /// The samples of many files are cut down to this together, so that opening stays quick.
 const ALL_SAMPLES_BYTES: usize = 8 * SAMPLE_BYTES;
-const LEAST_SAMPLE_BYTES: usize = 16 << 10;
+const MIN_SAMPLE_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default)]
 pub(crate) struct TextTable {
@@ -39,7 +45,8 @@ pub(crate) struct TextTable {
     surveys: Vec<Survey>,
     habits: OnceLock<Habits>,
     declared: HashMap<usize, Meaning>,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: Vec<Problem>,
+    pub(crate) wording: Wording,
 }
 
 impl TextTable {
@@ -66,7 +73,7 @@ impl TextTable {
             );
             return Err(failure(&file.path, problem));
         }
-        let (mut bytes, share) = (sample.text.as_bytes(), (ALL_SAMPLES_BYTES / count).max(LEAST_SAMPLE_BYTES));
+        let (mut bytes, share) = (sample.text.as_bytes(), (ALL_SAMPLES_BYTES / count).max(MIN_SAMPLE_BYTES));
         if let Some(end) = bytes.get(..share).and_then(|start| file.row_ends().last(start, 0)) {
             bytes = &bytes[..end];
         }
@@ -79,8 +86,10 @@ impl TextTable {
         };
         if sample.is_whole && file.dialect.is_some_and(has_totals) {
             let path = file.path.display();
-            self.warnings
-                .push(format!("the last row of {path} looks like totals, and is kept: --skip-last leaves it out"));
+            self.warnings.push(
+                Problem::new(format!("the last row of {path} looks like totals, and is kept"))
+                    .remedy("{} leaves it out", [Setting::SkipLast(None)]),
+            );
         }
         self.file_count += 1;
         self.has_json |= file.dialect.is_none();
@@ -90,14 +99,16 @@ impl TextTable {
 
     /// Surveys all rows, on as many threads as `pages` has room for.
     pub(crate) fn scan(&mut self, pages: &BufferManager, driver: &Driver) -> Result<()> {
-        let (room, workers) = (Room::new(pages), driver.threads().min(pages.spare() / 2 / WORKER_BYTES).max(1));
+        let gate = OversizeGate::new(pages);
+        let workers = driver.threads().min(SCANNING.of(pages.spare()) / WORKER_BYTES).max(1);
         pages.begin_phase("finding the types");
         for file in std::mem::take(&mut self.sampled) {
             if !file.is_repeatable() {
-                return Err(failure(&file.path, "a stream cannot be scanned first: save it in a file, or use --types"));
+                let problem = Problem::new("a stream cannot be scanned first");
+                return Err(failure(&file.path, problem.remedy("save it in a file, or use {}", [Setting::ColumnType])));
             }
             let (_held, mut chunks) =
-                (pages.reserve(file.shared_bytes() + workers * WORKER_BYTES)?, file.chunks(&room)?);
+                (pages.reserve(file.shared_bytes() + workers * WORKER_BYTES)?, file.chunks(&gate)?);
             // Merging in order keeps the keys of JSON in the order in which they come up.
             let merging = Mutex::new((&mut *self, BTreeMap::new(), 0_u64));
             let chunks = std::iter::from_fn(|| chunks.next_chunk().transpose()).zip(0..);
@@ -132,7 +143,7 @@ impl TextTable {
                 self.surveys.push(survey);
             }
         }
-        if self.names.len() > MOST_COLUMNS { Err(too_many_keys(&file.path)) } else { Ok(()) }
+        if self.names.len() > MAX_COLUMNS { Err(too_many_keys(&file.path)) } else { Ok(()) }
     }
 
     /// Takes on the table's `names`, of which the first `typed_count` are in files with types. Says which of them
@@ -258,9 +269,9 @@ impl TextTable {
     pub(crate) fn why_unordered(&self, position: usize) -> Option<String> {
         let name = &self.names[position];
         match self.meaning(position) {
-            Meaning::Ambiguous(doubt) => Some(format!("column {name:?} {doubt}")),
+            Meaning::Ambiguous(doubt) => Some(self.wording.text(doubt.after(format!("column {name:?} ")))),
             _ if self.common_digits(position).is_some() || !self.looks_like_values(position) => None,
-            _ => Some(self.mixture(position)),
+            _ => Some(self.wording.text(self.mixture(position))),
         }
     }
 
@@ -269,23 +280,27 @@ impl TextTable {
         self.read_error(self.mixture(position).into())
     }
 
-    fn mixture(&self, position: usize) -> String {
-        let (name, value) = (&self.names[position], self.why_text(position).unwrap_or_default());
-        format!(
-            "column {name:?} looks like numbers or dates, but it has {value}: give it a type with --types, which may be \
-             text, or use --null if that stands for a missing value"
+    fn mixture(&self, position: usize) -> Problem {
+        let name = &self.names[position];
+        let value = self.why_text(position).unwrap_or_default();
+        Problem::new(format!("column {name:?} looks like numbers or dates, but it has {value}")).remedy(
+            "give it a type with {}, which may be text, or use {} if that stands for a missing value",
+            [Setting::ColumnType, Setting::Null],
         )
     }
 
     /// For a job that computes with a column of text, unless the user made it text.
     pub(crate) fn lack_of_numbers(&self, position: usize) -> Option<Error> {
         let (name, value) = (&self.names[position], self.why_text(position)?);
-        let remedy = "mend it, or use --null if it stands for a missing value, or give a type with --types";
-        Some(self.read_error(format!("column {name:?} must hold numbers, but it has {value}: {remedy}").into()))
+        let problem = Problem::new(format!("column {name:?} must hold numbers, but it has {value}")).remedy(
+            "mend it, or use {} if it stands for a missing value, or give a type with {}",
+            [Setting::Null, Setting::ColumnType],
+        );
+        Some(self.read_error(problem.into()))
     }
 
-    pub(crate) fn ambiguity(&self, position: usize, doubt: &str) -> Error {
-        let problem = format!("column {:?} {doubt}", self.names[position]);
+    pub(crate) fn ambiguity(&self, position: usize, doubt: &Problem) -> Error {
+        let problem = doubt.clone().after(format!("column {:?} ", self.names[position]));
         self.read_error(if self.can_learn_more() { Unforeseen(problem).into() } else { problem.into() })
     }
 
@@ -297,10 +312,10 @@ impl TextTable {
     }
 
     fn read_error(&self, source: Box<dyn std::error::Error + Send + Sync>) -> Error {
-        failure(self.first_path().unwrap_or("the input".as_ref()), source)
+        self.wording.apply(failure(self.first_path().unwrap_or("the input".as_ref()), source))
     }
 }
 
 pub(super) fn too_many_keys(path: &Path) -> Error {
-    failure(path, format!("the table has more than {MOST_COLUMNS} columns or keys, which is the limit"))
+    failure(path, format!("the table has more than {MAX_COLUMNS} columns or keys, which is the limit"))
 }

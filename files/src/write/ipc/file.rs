@@ -12,8 +12,10 @@ use flatbuffers::FlatBufferBuilder;
 use pagestore_rows::arrow::array::{RecordBatch, new_empty_array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pagestore_rows::arrow::error::ArrowError;
-use pagestore_rows::internal::{any_field, batch_of, map_fields, map_leaves, value_type};
+use pagestore_rows::convert::batch_of;
+use pagestore_rows::internal::map_leaves;
 use pagestore_rows::pagestore::Reservation;
+use pagestore_rows::types::{any_field, map_fields, value_type};
 use pagestore_rows::{BufferManager, Error, Result};
 
 use super::dictionary::GrowingDictionary;
@@ -77,9 +79,12 @@ impl<W: Write> IpcFile<W> {
         let mut dictionaries = self.dictionaries.iter_mut();
         for ((array, field), coded) in columns.iter_mut().zip(self.schema.fields()).zip(self.coded_schema.fields()) {
             if field.data_type() != coded.data_type() {
-                *array = map_leaves(array, field, coded, &mut |array, leaf, _| match is_dictionary(leaf) {
-                    true => dictionaries.next().expect("each has its own").codes_of(array, leaf, &self.pages),
-                    false => Ok(array.clone()),
+                *array = map_leaves(array, field, coded, &mut |array, leaf, _| {
+                    if is_dictionary(leaf) {
+                        dictionaries.next().expect("each has its own").codes_of(array, leaf, &self.pages)
+                    } else {
+                        Ok(array.clone())
+                    }
                 })?;
             }
         }
@@ -96,11 +101,12 @@ impl<W: Write> IpcFile<W> {
         // The encoder gives the dictionaries of a batch, even of one without rows.
         let mut gathered = std::mem::take(&mut self.dictionaries).into_iter();
         let column = |field: &FieldRef| {
-            map_leaves(&new_empty_array(field.data_type()), field, field, &mut |empty, leaf, _| match is_dictionary(
-                leaf,
-            ) {
-                true => gathered.next().expect("each has its own").into_array(leaf.data_type()),
-                false => Ok(empty.clone()),
+            map_leaves(&new_empty_array(field.data_type()), field, field, &mut |empty, leaf, _| {
+                if is_dictionary(leaf) {
+                    gathered.next().expect("each has its own").into_array(leaf.data_type())
+                } else {
+                    Ok(empty.clone())
+                }
             })
         };
         let columns = self.schema.fields().iter().map(column).collect::<Result<_>>()?;

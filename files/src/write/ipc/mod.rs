@@ -12,7 +12,8 @@ use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use pagestore_rows::arrow::datatypes::{DataType, SchemaRef};
 use pagestore_rows::arrow::error::ArrowError;
-use pagestore_rows::internal::{Allowance, batch_of};
+use pagestore_rows::convert::batch_of;
+use pagestore_rows::memory::{Demand, OUTPUT_BUFFERS, Planner};
 use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
@@ -23,13 +24,13 @@ use crate::types::convert_in_pieces;
 use crate::{Compression, Format};
 
 /// A batch as it comes, converted, and encoded.
-const LEAST_BYTES: usize = 2 << 20;
+const MIN_BYTES: usize = 2 << 20;
 
 /// A worker that is ahead of its turn holds at most so much.
-const MOST_HELD_BYTES: usize = 32 << 20;
+const MAX_HELD_BYTES: usize = 32 << 20;
 
 pub(super) struct IpcSink {
-    allowance: Allowance,
+    planner: Planner,
     path: PathBuf,
     schema: SchemaRef,
     file: Mutex<Encoder>,
@@ -42,7 +43,7 @@ enum Encoder {
 
 struct BatchWriter<'a> {
     sink: &'a IpcSink,
-    most_bytes: usize,
+    max_bytes: usize,
     held: Vec<RecordBatch>,
     held_bytes: usize,
 }
@@ -63,23 +64,23 @@ impl IpcSink {
                 return Err(Error::Invalid(format!("Arrow cannot be compressed with {other:?}: choose lz4 or zstd")));
             }
         })?;
-        let allowance = Allowance::new(pages, LEAST_BYTES)?;
+        let planner = Planner::new(pages, MIN_BYTES)?;
         let (path, target) = (target.path().to_owned(), BufWriter::with_capacity(64 << 10, target));
         let encoder = match format {
             Format::Arrow => IpcFile::new(pages, target, schema.clone(), options).map(Encoder::File),
             _ => StreamWriter::try_new_with_options(target, &schema, options).map(Encoder::Stream).map_err(Error::from),
         };
         let file = Mutex::new(encoder.map_err(|error| explain(&path, error))?);
-        Ok(Self { allowance, path, schema, file })
+        Ok(Self { planner, path, schema, file })
     }
 }
 
 impl Sink for IpcSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let shares = self.allowance.divide_for_heap(most, MOST_HELD_BYTES, 20)?;
-        let (sink, most_bytes) = (&*self, shares.bytes_each - LEAST_BYTES);
+        let shares = self.planner.divide_for_heap(most, Demand::up_to(MAX_HELD_BYTES, OUTPUT_BUFFERS))?;
+        let (sink, max_bytes) = (&*self, shares.bytes_each - MIN_BYTES);
         Ok((0..shares.workers)
-            .map(|_| Box::new(BatchWriter { sink, most_bytes, held: Vec::new(), held_bytes: 0 }) as _)
+            .map(|_| Box::new(BatchWriter { sink, max_bytes, held: Vec::new(), held_bytes: 0 }) as _)
             .collect())
     }
 }
@@ -104,7 +105,7 @@ impl Writer for BatchWriter<'_> {
             let piece = batch_of(piece.schema_ref(), columns, piece.num_rows())?;
             self.held_bytes += piece.get_array_memory_size();
             self.held.push(piece);
-            if self.held_bytes >= self.most_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
+            if self.held_bytes >= self.max_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
         })
     }
 

@@ -14,7 +14,8 @@ use pagestore_rows::arrow::datatypes::{
 };
 use pagestore_rows::arrow::error::ArrowError;
 use pagestore_rows::arrow::row::{RowConverter, SortField};
-use pagestore_rows::internal::{Categories, any_field, has_categories, is_leaf, map_fields, map_leaves, value_type};
+use pagestore_rows::internal::{Categories, is_leaf, map_leaves};
+use pagestore_rows::types::{any_field, has_categories, map_fields, value_type};
 use pagestore_rows::{Error, Result};
 use parking_lot::Mutex;
 use parquet::arrow::ArrowSchemaConverter;

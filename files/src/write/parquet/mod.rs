@@ -12,7 +12,7 @@ use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::compute::SortOptions;
 use pagestore_rows::arrow::datatypes::{DataType, Schema, SchemaRef};
 use pagestore_rows::arrow::error::ArrowError;
-use pagestore_rows::internal::Allowance;
+use pagestore_rows::memory::{Demand, Planner, Ratio};
 use pagestore_rows::pagestore::Reservation;
 use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
@@ -30,11 +30,23 @@ use super::TableSink;
 use super::target::{Target, failure};
 use crate::Compression;
 
-const MOST_GROUP_ROWS: usize = 1 << 20;
-const MOST_GROUP_BYTES: usize = 32 << 20;
+const MAX_GROUP_ROWS: usize = 1 << 20;
+const MAX_GROUP_BYTES: usize = 32 << 20;
 
 /// The footer grows with every row group, so another worker is not worth smaller groups than this.
 const WORTHWHILE_GROUP_BYTES: usize = 4 << 20;
+
+/// Of the spare budget, for the row groups that are being encoded. The rest is for the operator that makes their rows.
+const ENCODING: Ratio = Ratio::percent(30);
+
+/// Of a worker's share, for its row group. The encoders report their size only after a batch.
+const GROUP_IN_SHARE: Ratio = Ratio::new(7, 8);
+
+/// Of the budget, for the open pages of all columns of one worker.
+const OPEN_PAGES: Ratio = Ratio::new(1, 64);
+
+/// Of the budget, for a part. A worker then holds it as one row group until its turn.
+const PART: Ratio = Ratio::new(1, 16);
 
 /// A part with fewer rows and bytes shares a row group with its neighbours.
 const SHORT_PART_ROWS: usize = 16 << 10;
@@ -45,10 +57,10 @@ const FOOTER_BYTES_PER_CHUNK: usize = 640;
 const FOOTER_STEP: usize = 1 << 20;
 
 /// What the encoder of a column holds before it has any values, with room for a small page.
-const LEAST_COLUMN_BYTES: usize = 128 << 10;
+const MIN_COLUMN_BYTES: usize = 128 << 10;
 
 pub(super) struct ParquetSink {
-    allowance: Allowance,
+    planner: Planner,
     shared: Shared,
     /// What the compressors of one row group hold.
     codec_bytes: usize,
@@ -82,7 +94,7 @@ struct Group {
 
 struct GroupWriter<'a> {
     shared: &'a Shared,
-    most_bytes: usize,
+    max_bytes: usize,
     /// The only writer gets all parts in order, so its row groups can span them.
     is_alone: bool,
     /// The start of a part, until it is known to be long enough for a row group.
@@ -102,8 +114,8 @@ impl ParquetSink {
         let path = target.path().to_owned();
         let [stored, to_encode] = columns::schemas(&columns).map_err(|error| failure(&path, error))?;
         let (leaves, (codec, codec_bytes)) = (stored.num_columns(), codec(compression));
-        let allowance = Allowance::new(pages, (1 << 20) + leaves * (LEAST_COLUMN_BYTES + codec_bytes))?;
-        let page_bytes = (pages.budget() / 64 / leaves.max(1)).clamp(16 << 10, 256 << 10);
+        let planner = Planner::new(pages, (1 << 20) + leaves * (MIN_COLUMN_BYTES + codec_bytes))?;
+        let page_bytes = (OPEN_PAGES.of(pages.budget()) / leaves.max(1)).clamp(16 << 10, 256 << 10);
         let are_ranks: Vec<bool> = columns.iter().flat_map(|column| &column.categories).map(Option::is_some).collect();
         let properties = Arc::new(properties(&schema, &stored, &are_ranks, codec, page_bytes, order));
         let fail = |error| explain(&path, error);
@@ -117,7 +129,7 @@ impl ParquetSink {
         let (short_parts, footer_bytes, footer_room) = Default::default();
         let file = Mutex::new(Appender { pages: pages.clone(), writer, short_parts, footer_bytes, footer_room });
         Ok(Self {
-            allowance,
+            planner,
             shared: Shared { path, schema, columns, stored, encoders, file },
             codec_bytes: leaves * codec_bytes,
         })
@@ -126,21 +138,21 @@ impl ParquetSink {
 
 impl Sink for ParquetSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        const PERCENT: usize = 30;
-        let most = most
-            .min(self.allowance.pages().spare() / 100 * PERCENT / (WORTHWHILE_GROUP_BYTES + self.codec_bytes))
-            .max(1);
-        let shares = self.allowance.divide_for_heap(most, MOST_GROUP_BYTES + self.codec_bytes, PERCENT)?;
-        let (shared, is_alone) = (&self.shared, shares.workers == 1);
-        let most_bytes =
-            (shares.bytes_each - self.codec_bytes) / 8 * 7 * shares.workers / (shares.workers + usize::from(!is_alone));
+        let worthwhile = ENCODING.of(self.planner.pages().spare()) / (WORTHWHILE_GROUP_BYTES + self.codec_bytes);
+        let demand = Demand::up_to(MAX_GROUP_BYTES + self.codec_bytes, ENCODING);
+        let shares = self.planner.divide_for_heap(most.min(worthwhile), demand)?;
+        let shared = &self.shared;
+        let is_alone = shares.workers == 1;
+        // Several workers also fill one row group together, with their short parts.
+        let groups = shares.workers + usize::from(!is_alone);
+        let max_bytes = GROUP_IN_SHARE.of(shares.bytes_each - self.codec_bytes) * shares.workers / groups;
         let writer =
-            |_| Box::new(GroupWriter { shared, most_bytes, is_alone, held: Vec::new(), group: Group::default() }) as _;
+            |_| Box::new(GroupWriter { shared, max_bytes, is_alone, held: Vec::new(), group: Group::default() }) as _;
         Ok((0..shares.workers).map(writer).collect())
     }
 
     fn part_bytes(&self) -> usize {
-        (self.allowance.pages().budget() / 16).min(MOST_GROUP_BYTES)
+        PART.of(self.planner.pages().budget()).min(MAX_GROUP_BYTES)
     }
 }
 
@@ -165,7 +177,7 @@ impl Writer for GroupWriter<'_> {
             return Ok(());
         }
         self.held.drain(..).try_for_each(|batch| self.shared.encode(batch, &mut self.group))?;
-        if self.group.is_full(self.most_bytes) {
+        if self.group.is_full(self.max_bytes) {
             self.shared.append(std::mem::take(&mut self.group), || turn.wait())?;
         }
         Ok(())
@@ -179,7 +191,7 @@ impl Writer for GroupWriter<'_> {
         turn.wait()?;
         let mut file = self.shared.file.lock();
         self.held.drain(..).try_for_each(|batch| self.shared.encode(batch, &mut file.short_parts))?;
-        let is_full = file.short_parts.is_full(self.most_bytes);
+        let is_full = file.short_parts.is_full(self.max_bytes);
         drop(file);
         if is_full { self.shared.append(Group::default(), || Ok(())) } else { Ok(()) }
     }
@@ -239,9 +251,9 @@ impl Shared {
 }
 
 impl Group {
-    fn is_full(&self, most_bytes: usize) -> bool {
-        self.rows >= MOST_GROUP_ROWS
-            || self.columns.iter().map(ArrowColumnWriter::memory_size).sum::<usize>() >= most_bytes
+    fn is_full(&self, max_bytes: usize) -> bool {
+        self.rows >= MAX_GROUP_ROWS
+            || self.columns.iter().map(ArrowColumnWriter::memory_size).sum::<usize>() >= max_bytes
     }
 
     fn close(self) -> Result<Vec<ArrowColumnChunk>, ParquetError> {

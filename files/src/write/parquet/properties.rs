@@ -39,7 +39,7 @@ pub(super) fn properties(
         .set_sorting_columns(sorting_columns(stored, are_ranks, order))
         .set_data_page_size_limit(page_bytes)
         .set_dictionary_page_size_limit(page_bytes)
-        .set_data_page_row_count_limit(page_bytes / 8)
+        .set_data_page_row_count_limit(page_bytes / size_of::<u64>())
         // Indexes of pages would stay in memory until the footer is written.
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);

@@ -1,0 +1,139 @@
+//! From the arguments of `sort`, `aggregate` and `join` to their queries.
+
+use std::sync::Arc;
+
+use pagestore_aggregate::AggregateStrategy;
+use pagestore_files::Location;
+use pagestore_join::{JoinKind, JoinStrategy, Side};
+use pagestore_query::plan::{AggregateQuery, Inputs, JoinQuery, Planned, SortQuery};
+use pagestore_rows::victim::VictimPolicy;
+use pagestore_rows::{Batches, BufferManager, Result};
+use pagestore_sort::SortStrategy;
+
+use crate::args::{
+    AggregateArgs, Command, Common, GroupingName, How, JoinArgs, JoiningName, MergeName, SideName, SortArgs,
+};
+
+pub trait Operation {
+    fn common(&self) -> &Common;
+
+    /// Whether its inputs can be read again.
+    fn is_repeatable(&self) -> bool;
+
+    fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned>;
+}
+
+pub fn operation_of(command: &Command) -> Option<&dyn Operation> {
+    match command {
+        Command::Sort(sort) => Some(sort),
+        Command::Aggregate(aggregate) => Some(aggregate),
+        Command::Join(join) => Some(join),
+        _ => None,
+    }
+}
+
+/// For a job whose rows are not written to a file.
+pub fn inputs<'a>(
+    common: &'a Common,
+    pages: &'a BufferManager,
+    victims: Arc<dyn VictimPolicy>,
+    count: &'a dyn Fn(Batches) -> Batches,
+) -> Inputs<'a> {
+    Inputs {
+        pages,
+        driver: common.driver(),
+        victims,
+        reading: &common.reading,
+        spill_dir: common.spill_dir.as_deref(),
+        output: None,
+        count,
+        notes: Default::default(),
+    }
+}
+
+impl Operation for SortArgs {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.input.iter().all(Location::is_repeatable)
+    }
+
+    fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned> {
+        let query = SortQuery {
+            input: &self.input,
+            by: &self.by,
+            select: self.select.as_deref(),
+            limit: self.limit,
+            is_stable: self.stable,
+            strategy: match self.merge {
+                MergeName::KWay => SortStrategy::KWay,
+                MergeName::Cascade => SortStrategy::Cascade,
+            },
+            max_buckets: self.buckets.map(usize::from),
+            writing: &self.common.writing,
+        };
+        query.plan(inputs)
+    }
+}
+
+impl Operation for AggregateArgs {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.input.iter().all(Location::is_repeatable)
+    }
+
+    fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned> {
+        let strategy = match self.strategy {
+            GroupingName::Adaptive => AggregateStrategy::Adaptive,
+            GroupingName::PreAggregate => AggregateStrategy::PreAggregate,
+            GroupingName::PartitionFirst => AggregateStrategy::PartitionFirst,
+        };
+        AggregateQuery { input: &self.input, by: self.by.as_deref(), functions: self.agg.as_deref(), strategy }
+            .plan(inputs)
+    }
+}
+
+impl Operation for JoinArgs {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn is_repeatable(&self) -> bool {
+        self.left.is_repeatable() && self.right.is_repeatable()
+    }
+
+    fn plan(&self, inputs: &Inputs<'_>) -> Result<Planned> {
+        let query = JoinQuery {
+            left: &self.left,
+            right: &self.right,
+            on: &self.on,
+            kind: match self.how {
+                How::Inner => JoinKind::Inner,
+                How::Left => JoinKind::Left,
+                How::Right => JoinKind::Right,
+                How::Full => JoinKind::Full,
+                How::Semi => JoinKind::Semi,
+                How::Anti => JoinKind::Anti,
+                How::NotIn => JoinKind::NotIn,
+            },
+            are_nulls_equal: self.nulls_equal,
+            select: self.select.as_deref(),
+            build_side: self.build.map(|side| match side {
+                SideName::Left => Side::Left,
+                SideName::Right => Side::Right,
+            }),
+            strategy: match self.strategy {
+                JoiningName::Rehash => JoinStrategy::Rehash,
+                JoiningName::MergeKeys => JoinStrategy::MergeKeys,
+                JoiningName::MergeHashes => JoinStrategy::MergeHashes,
+                JoiningName::NestedLoops => JoinStrategy::NestedLoops,
+            },
+        };
+        query.plan(inputs)
+    }
+}

@@ -1,0 +1,253 @@
+//! Pinned rows of the build side, indexed by their keys.
+//!
+//! ```text
+//!  index of partition 0 | 1 | ...        next                         marks
+//! +---------------------+---+-----+     +---+---+---+---+-- --+      +---------------+
+//! | first row of a key  |   |     | --> | the key's next row  |      | a bit per row |
+//! +---------------------+---+-----+     +---+---+---+---+-- --+      +---------------+
+//! ```
+//!
+//! An index holds each key once, so a hot key makes a long chain and no long probe. Each partition
+//! has its own part of all three arrays, and is built by one worker within its cache.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use pagestore_rows::cpu::{atomics, specialized};
+use pagestore_rows::hash::{Bin, HashIndex, Hasher};
+use pagestore_rows::pagestore::Span;
+use pagestore_rows::row::{Layout, RowDirectory, RowId, Rows};
+use pagestore_rows::store::{PinnedRows, RowList};
+use pagestore_rows::{BufferManager, Driver, Result};
+use pagestore_sort::RowSort;
+
+use crate::memory::{INDEX_SLACK, MAX_NEW_INDEX_SLACK, new_index_bytes};
+
+/// Ends a chain.
+pub(crate) const NO_ROW: RowId = RowId::MAX;
+
+/// Row ids have 31 bits.
+const MAX_IDS: usize = 1 << 31;
+
+/// Indexing fewer rows is quicker than starting a thread.
+const ROWS_PER_WORKER: usize = 4096;
+
+/// The memory of a table, which can be reused for the next.
+#[derive(Default)]
+pub(crate) struct TableMemory {
+    partitions: Vec<PinnedRows>,
+    span: Option<Span>,
+}
+
+pub(crate) struct Table<'a> {
+    pub(crate) rows: RowDirectory<'a>,
+    pub(crate) lookup: Lookup<'a>,
+    /// For each row, the next with the same key. `None` if all keys are unique.
+    pub(crate) next: Option<&'a [RowId]>,
+    marks: &'a [AtomicU64],
+}
+
+pub(crate) enum Lookup<'a> {
+    Hashed(Vec<Region<'a>>),
+    /// The first row of each key, in the order of the build side's sort; and the probe side's sort.
+    Sorted(&'a [RowId], &'a RowSort, &'a RowSort),
+}
+
+/// One partition's index, whose ids count from `first_id`.
+pub(crate) struct Region<'a> {
+    pub(crate) index: HashIndex<&'a [Bin]>,
+    pub(crate) first_id: RowId,
+}
+
+/// The arrays of a table, not yet filled.
+struct Arrays<'a> {
+    rows: RowDirectory<'a>,
+    marks: &'a [AtomicU64],
+    bins: &'a mut [Bin],
+    next: &'a mut [RowId],
+}
+
+/// What a table over `lists` takes beside their pages, or `None` if it would have too many rows.
+pub(crate) fn index_bytes<'a>(lists: impl Iterator<Item = &'a RowList>) -> Option<usize> {
+    let count = |list: &RowList| {
+        (HashIndex::bins_for(list.len()), list.row_page_count() * RowDirectory::ids_per_page(list.layout()))
+    };
+    let (bins, ids) = lists.map(count).fold((0, 0), |total, (bins, ids)| (total.0 + bins, total.1 + ids));
+    (ids < MAX_IDS).then(|| span_bytes(bins, ids))
+}
+
+fn span_bytes(bins: usize, ids: usize) -> usize {
+    mark_bytes(ids) + bins * size_of::<Bin>() + ids * size_of::<RowId>()
+}
+
+fn mark_bytes(ids: usize) -> usize {
+    ids.div_ceil(8).next_multiple_of(64)
+}
+
+impl TableMemory {
+    /// Indexes `partitions` by hashing, on up to so many workers.
+    pub(crate) fn hashed<'a>(
+        &'a mut self,
+        (pages, driver, workers): (&BufferManager, &Driver, usize),
+        layout: &'a Layout,
+        partitions: Vec<PinnedRows>,
+        hasher: Hasher,
+    ) -> Result<Table<'a>> {
+        let sizes: Vec<_> = partitions
+            .iter()
+            .map(|rows| (rows.len(), rows.pages().len() * RowDirectory::ids_per_page(layout)))
+            .collect();
+        let Arrays { rows, marks, bins, next } = self.arrays(pages, layout, partitions)?;
+
+        // Cut the arrays into one part for each partition, so that workers need no lock.
+        let mut parts = Vec::new();
+        let mut first_id = 0;
+        let (mut other_bins, mut other_next) = (bins, &mut *next);
+        for (len, ids) in sizes {
+            let bins = other_bins.split_off_mut(..HashIndex::bins_for(len)).expect("sized for all partitions");
+            let next = other_next.split_off_mut(..ids).expect("sized for all partitions");
+            parts.push(RegionBuilder { ids: first_id..first_id + ids as RowId, bins, next, has_chains: false });
+            first_id += ids as RowId;
+        }
+        let workers = (0..workers.min(rows.len() / ROWS_PER_WORKER + 1)).map(|_| Vec::new());
+        driver.share(workers, parts.iter_mut(), |hashes, part| {
+            part.index(&rows, hasher, hashes);
+            Ok(())
+        })?;
+        // Only a table with duplicates touches the memory for chains.
+        let has_chains = parts.iter().any(|part| part.has_chains);
+        parts.iter_mut().filter(|part| has_chains && !part.has_chains).for_each(|part| part.next.fill(NO_ROW));
+
+        let region = |part: RegionBuilder<'a, '_>| Region {
+            index: HashIndex::new(&*part.bins, part.ids.len()),
+            first_id: part.ids.start,
+        };
+        let lookup = Lookup::Hashed(parts.into_iter().map(region).collect());
+        Ok(Table { rows, lookup, next: has_chains.then_some(next), marks })
+    }
+
+    /// Indexes a block that is sorted by `build`, for rows that are sorted by `probe`.
+    pub(crate) fn sorted<'a>(
+        &'a mut self,
+        pages: &BufferManager,
+        layout: &'a Layout,
+        block: PinnedRows,
+        (build, probe): (&'a RowSort, &'a RowSort),
+    ) -> Result<Table<'a>> {
+        let Arrays { rows, marks, bins, next } = self.arrays(pages, layout, vec![block])?;
+        // The memory of the bins lists the first row of each key. Equal keys are neighbours, so each links to the next.
+        let firsts = bins.as_flattened_mut();
+        let mut keys = 0;
+        let mut previous = None;
+        for (id, row) in rows.all_pages().flat_map(|(first, page)| (first..).zip(page.iter())) {
+            next[id as usize] = NO_ROW;
+            match previous {
+                Some(previous) if rows.finder().get(previous).key() == row.key() => next[previous as usize] = id,
+                _ => {
+                    firsts[keys] = id;
+                    keys += 1;
+                }
+            }
+            previous = Some(id);
+        }
+        Ok(Table { rows, lookup: Lookup::Sorted(&firsts[..keys], build, probe), next: Some(next), marks })
+    }
+
+    /// Calls `each` with the last table's rows and a way to ask whether one is marked. Then frees them.
+    pub(crate) fn drain(&mut self, mut each: impl FnMut(Rows<'_>, &dyn Fn(usize) -> bool) -> Result<()>) -> Result<()> {
+        self.pages_with_marks().try_for_each(|(rows, is_marked)| each(rows, &is_marked))?;
+        self.partitions.clear();
+        Ok(())
+    }
+
+    /// The last table's rows, and a way to ask whether one is marked.
+    pub(crate) fn pages_with_marks(&self) -> impl Iterator<Item = (Rows<'_>, impl Fn(usize) -> bool + Send)> + Send {
+        let marks: &[u64] = self.span.as_ref().map_or(&[], |span| span.as_slice());
+        self.partitions.iter().flat_map(PinnedRows::pages).enumerate().map(move |(page, rows)| {
+            let first_id = page * RowDirectory::ids_per_page(rows.layout());
+            (rows, move |row: usize| marks[(first_id + row) / 64] >> ((first_id + row) % 64) & 1 == 1)
+        })
+    }
+
+    fn arrays<'a>(
+        &'a mut self,
+        pages: &BufferManager,
+        layout: &'a Layout,
+        partitions: Vec<PinnedRows>,
+    ) -> Result<Arrays<'a>> {
+        self.partitions = partitions;
+        let rows = RowDirectory::new(layout, self.partitions.iter().flat_map(PinnedRows::pages));
+        let bins = self.partitions.iter().map(|rows| HashIndex::bins_for(rows.len())).sum();
+        let ids = rows.id_limit() as usize;
+        let bytes = span_bytes(bins, ids);
+        // A span that is much too large would hold what this table's rows were promised.
+        let suitable = bytes..bytes + INDEX_SLACK.of(bytes) + MAX_NEW_INDEX_SLACK;
+        let span = match self.span.take().filter(|span| suitable.contains(&span.len())) {
+            Some(span) => span,
+            None => pages.span(new_index_bytes(bytes))?,
+        };
+        let (marks, rest) = self.span.insert(span).split_at_mut(mark_bytes(ids));
+        let (bins, next) = rest.split_at_mut(bins * size_of::<Bin>());
+        marks.fill(0);
+        let next = &mut bytemuck::cast_slice_mut(next)[..ids];
+        Ok(Arrays { rows, marks: atomics(bytemuck::cast_slice_mut(marks)), bins: bytemuck::cast_slice_mut(bins), next })
+    }
+}
+
+/// One partition's share of the arrays.
+struct RegionBuilder<'a, 'next> {
+    ids: Range<RowId>,
+    bins: &'a mut [Bin],
+    next: &'next mut [RowId],
+    has_chains: bool,
+}
+
+impl RegionBuilder<'_, '_> {
+    fn index(&mut self, directory: &RowDirectory<'_>, hasher: Hasher, hashes: &mut Vec<u64>) {
+        const AHEAD: usize = 32;
+        self.bins.fill([0; 8]);
+        let base = self.ids.start;
+        let mut index = HashIndex::new(&mut *self.bins, self.ids.len());
+        for (first_id, rows) in directory.pages(self.ids.clone()) {
+            hasher.hash(rows, hashes);
+            specialized(
+                directory.layout().key_words(),
+                #[inline(always)]
+                |key_words| {
+                    // Copies stay in registers, where what the closure borrows would be loaded again after each store.
+                    let (finder, rows) = (directory.finder(), rows);
+                    for (number, (row, &hash)) in rows.iter().zip(&*hashes).enumerate() {
+                        index.prefetch(hashes[(number + AHEAD).min(hashes.len() - 1)]);
+                        let id = first_id - base + number as RowId;
+                        match index.find(
+                            hash,
+                            #[inline(always)]
+                            |other| finder.get(base + other).key_of(key_words) == row.key_of(key_words),
+                        ) {
+                            Err(vacancy) => index.insert(vacancy, id),
+                            Ok(first) => {
+                                // The first duplicate pays for clearing the chains. The row then goes in second
+                                // place, so that the index need not change.
+                                if !std::mem::replace(&mut self.has_chains, true) {
+                                    self.next.fill(NO_ROW);
+                                }
+                                self.next[id as usize] = std::mem::replace(&mut self.next[first as usize], base + id);
+                            }
+                        }
+                    }
+                },
+            );
+        }
+    }
+}
+
+impl Table<'_> {
+    /// Notes that a row has matched, and returns whether that is news.
+    #[inline]
+    pub(crate) fn mark(&self, id: RowId) -> bool {
+        let word = &self.marks[id as usize / 64];
+        let bit = 1 << (id % 64);
+        // Reading first keeps the line of a hot key shared among the cores.
+        word.load(Relaxed) & bit == 0 && word.fetch_or(bit, Relaxed) & bit == 0
+    }
+}

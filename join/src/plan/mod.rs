@@ -1,0 +1,115 @@
+//! A join bound to its schemas. A row of either side has the keys, then the other columns that are needed.
+
+mod keys;
+mod projection;
+mod scaled;
+
+use std::sync::Arc;
+
+use keys::KeyType;
+use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
+use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use pagestore_rows::row::{Layout, Row};
+use pagestore_rows::types::find_column;
+use pagestore_rows::{Error, Result};
+pub(crate) use projection::Staged;
+use projection::{Projection, offered};
+
+use crate::join::{Join, Predicate};
+use crate::kind::{JoinKind, Unpaired};
+use crate::side::{Side, Sides};
+
+pub(crate) struct Plan {
+    pub(crate) join: Join,
+    pub(crate) unpaired: Sides<Unpaired>,
+    pub(crate) inputs: Sides<Input>,
+    pub(crate) output: Projection,
+    pub(crate) filter: Option<(Projection, Predicate)>,
+}
+
+/// How one side's batches become rows.
+pub(crate) struct Input {
+    pub(crate) layout: Arc<Layout>,
+    origins: Vec<Origin>,
+    /// The keys in which a NULL matches nothing.
+    strict_keys: usize,
+}
+
+/// Where a field of the row comes from.
+pub(crate) struct Origin {
+    pub(crate) column: usize,
+    pub(crate) conversion: Option<KeyType>,
+    pub(crate) field: FieldRef,
+}
+
+impl Plan {
+    pub(crate) fn new(join: &Join, schemas: Sides<&Schema>) -> Result<Self> {
+        if join.keys.is_empty() {
+            return Err(Error::Invalid("a join needs at least one key".into()));
+        }
+        if join.kind == JoinKind::NotIn && (join.keys.len() > 1 || join.filter.is_some() || join.are_nulls_equal) {
+            return Err(Error::Invalid("not-in takes one key, no filter and no equal NULLs: use an anti join".into()));
+        }
+        let mut origins = Sides([Vec::new(), Vec::new()]);
+        let mut merged = Vec::new();
+        for key in &join.keys {
+            let [left, right] = Side::BOTH.map(|side| find_column(schemas[side], &key.columns[side as usize]));
+            let columns = Sides([left?, right?]);
+            let fields = Side::BOTH.map(|side| schemas[side].field(columns[side]));
+            let common = KeyType::of(fields[0], fields[1])?;
+            // Both sides' keys must have the same NULL bits.
+            let is_nullable =
+                fields.iter().any(|field| field.is_nullable() || matches!(field.data_type(), DataType::Dictionary(..)));
+            for (side, field) in Side::BOTH.into_iter().zip(fields) {
+                let converted = common.converted_type(field);
+                let conversion = converted.is_some().then(|| common.clone());
+                let field =
+                    Field::new(field.name(), converted.unwrap_or_else(|| field.data_type().clone()), is_nullable);
+                origins[side].push(Origin { column: columns[side], conversion, field: Arc::new(field) });
+            }
+            merged.extend(key.is_merged.then_some((columns, common)));
+        }
+
+        let mut project =
+            |kind, selection| Projection::new(offered(kind, schemas, &merged), selection, schemas, &mut origins);
+        let output = project(join.kind, join.selection.as_deref())?;
+        let filter = match &join.filter {
+            Some((columns, predicate)) => Some((project(JoinKind::Inner, Some(columns))?, predicate.clone())),
+            None => None,
+        };
+        let [left, right] = origins.0.map(|origins| {
+            let layout = Layout::new(origins.iter().map(|origin| origin.field.clone()).collect(), join.keys.len());
+            layout.map(|layout| Input {
+                layout,
+                origins,
+                strict_keys: if join.are_nulls_equal { 0 } else { join.keys.len() },
+            })
+        });
+        Ok(Self { join: join.clone(), unpaired: join.kind.unpaired(), inputs: Sides([left?, right?]), output, filter })
+    }
+}
+
+impl Input {
+    pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
+        self.origins.iter().map(|origin| origin.column)
+    }
+
+    /// One array for each field of the row.
+    pub(crate) fn fields_of(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let field = |Origin { column, conversion, .. }: &Origin| match conversion {
+            Some(common) => common.convert(batch.column(*column)),
+            None => Ok(batch.column(*column).clone()),
+        };
+        self.origins.iter().map(field).collect()
+    }
+
+    /// Whether any row of `fields` [has a NULL key](Self::has_null_key).
+    pub(crate) fn has_null_keys(&self, fields: &[ArrayRef]) -> bool {
+        fields[..self.strict_keys].iter().any(|key| key.logical_null_count() > 0)
+    }
+
+    /// Whether a NULL in its key keeps `row` from matching anything.
+    pub(crate) fn has_null_key(&self, row: Row<'_>) -> bool {
+        self.layout.columns()[..self.strict_keys].iter().any(|key| row.is_null(key))
+    }
+}

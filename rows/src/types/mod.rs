@@ -1,0 +1,26 @@
+//! Arrow's types as operators see them: columns by name, values behind dictionaries, and floats as keys.
+
+pub(crate) mod categories;
+pub(crate) mod dictionaries;
+mod floats;
+pub(crate) mod names;
+pub(crate) mod nested;
+mod stand_in;
+pub(crate) mod unordered;
+
+use arrow::datatypes::DataType;
+pub use categories::has_categories;
+pub use floats::{canonical_floats, has_floats};
+pub use names::{find_column, find_columns};
+pub use nested::{any_field, map_fields};
+pub(crate) use nested::{children, depth, map_children};
+pub use stand_in::StandIn;
+pub use unordered::expect_order;
+
+/// The type of the values, whether or not they come through a dictionary.
+pub fn value_type(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => value_type(values),
+        other => other,
+    }
+}
