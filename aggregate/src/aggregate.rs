@@ -16,13 +16,15 @@ pub struct GroupKey {
     pub(crate) column: String,
     pub(crate) substring: Option<(i64, i64)>,
     pub(crate) name: String,
+    /// Its first rows are like the others, so codes may be chosen by them.
+    pub(crate) may_narrow: bool,
 }
 
 impl GroupKey {
     /// A column as it is.
     pub fn column(column: impl Into<String>) -> Self {
         let column = column.into();
-        Self { name: column.clone(), column, substring: None }
+        Self { name: column.clone(), column, substring: None, may_narrow: true }
     }
 
     /// SQL's `substr`: `length` characters from `start` on, where the first is 1.
@@ -31,7 +33,12 @@ impl GroupKey {
     /// A date or a time counts as its text, such as `2024-01-31 09:30:00`.
     pub fn substr(column: impl Into<String>, start: i64, length: i64) -> Self {
         let column = column.into();
-        Self { name: format!("substr({column}, {start}, {length})"), column, substring: Some((start, length)) }
+        Self {
+            name: format!("substr({column}, {start}, {length})"),
+            column,
+            substring: Some((start, length)),
+            may_narrow: true,
+        }
     }
 
     /// Names the key in the output.
@@ -52,7 +59,8 @@ impl From<String> for GroupKey {
     }
 }
 
-/// What happens to input rows before they are partitioned. It never changes the answer.
+/// What happens to input rows before they are partitioned. It never changes the answer. With a median or another
+/// quantile, every row is partitioned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum AggregateStrategy {
@@ -63,6 +71,19 @@ pub enum AggregateStrategy {
     PreAggregate,
     /// Every row is partitioned as it comes.
     PartitionFirst,
+}
+
+/// A way to be faster. None changes the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Technique {
+    /// States are updated from a batch's arrays, and not from rows that were made of them.
+    Columns,
+    /// An array has the group of each key, where keys are few.
+    DenseKeys,
+    /// A run of equal keys is looked up once.
+    Runs,
+    /// Keys are stored as small codes.
+    NarrowKeys,
 }
 
 /// A grouping, described once and run on any number of inputs.
@@ -76,6 +97,9 @@ pub struct Aggregate {
     pub(crate) strategy: AggregateStrategy,
     pub(crate) victims: Arc<dyn VictimPolicy>,
     pub(crate) hasher: Hasher,
+    pub(crate) switched_off: Vec<Technique>,
+    /// The column with the tags that functions ask for.
+    pub(crate) tags: Option<String>,
 }
 
 impl Aggregate {
@@ -88,6 +112,8 @@ impl Aggregate {
             strategy: AggregateStrategy::default(),
             victims: Arc::new(MostSpilled),
             hasher: Hasher::default(),
+            switched_off: Vec::new(),
+            tags: None,
         }
     }
 

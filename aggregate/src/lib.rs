@@ -16,16 +16,14 @@
 //! # Ok::<(), pagestore_rows::Error>(())
 //! ```
 //!
-//! Every input row becomes a group of one: its key, and the states of its `functions`. From there on there is only one
-//! operation, to combine rows with equal keys. `group` does that in a table for as long as it pays, and scatters the
-//! rest into partitions, which it then groups one by one. `holistic` reduces `distinct` and `median` to several plain
-//! groupings.
+//! `group` finds the group of each input row in a table, and `functions` update its states straight from the Arrow
+//! arrays. Where a table does not pay, rows are scattered into partitions, which are then grouped one by one.
+//! `distinct` reduces such functions to two plain groupings.
 
 mod aggregate;
-mod codes;
+mod distinct;
 mod functions;
 mod group;
-mod holistic;
 #[doc(hidden)]
 pub mod internal;
 mod job;

@@ -29,6 +29,16 @@ const FUNCTIONS: [(&str, Purpose, Constructor, Option<Constructor>); 14] = [
     ("stddev", Arithmetic, Function::stddev_samp, None),
 ];
 
+/// Each function of two columns, and what it does with them.
+type BinaryConstructor = fn(String, String) -> Function;
+const BINARY_FUNCTIONS: [(&str, [Purpose; 2], BinaryConstructor); 3] = [
+    ("corr", [Arithmetic, Arithmetic], Function::corr),
+    ("arg_min", [Carrying, Order], Function::arg_min),
+    ("arg_max", [Carrying, Order], Function::arg_max),
+];
+
+const QUANTILE: [&str; 2] = ["quantile", "quantile_cont"];
+
 /// An item of `--by` in a grouping.
 pub struct Key {
     pub column: String,
@@ -112,14 +122,24 @@ pub fn functions(
                 let column = scanner.column(schema, &[")"])?;
                 of(argument(&column, purpose)?).named(of(column).name())
             }
-            None if name == "corr" => {
-                let y = scanner.column(schema, &[")"])?;
+            None if QUANTILE.contains(&name.as_str()) => {
+                let column = scanner.column(schema, &[")"])?;
                 scanner.expect(",")?;
-                let x = scanner.column(schema, &[")"])?;
-                Function::corr(argument(&y, Arithmetic)?, argument(&x, Arithmetic)?).named(Function::corr(y, x).name())
+                let error = scanner.expected("a fraction such as 0.95");
+                let fraction = scanner.take_until(&[',', ')']).parse().map_err(|_| error)?;
+                Function::quantile(argument(&column, Arithmetic)?, fraction)
+                    .named(Function::quantile(column, fraction).name())
+            }
+            None if let Some(&(_, purposes, of)) = BINARY_FUNCTIONS.iter().find(|(known, ..)| *known == name) => {
+                let first = scanner.column(schema, &[")"])?;
+                scanner.expect(",")?;
+                let second = scanner.column(schema, &[")"])?;
+                of(argument(&first, purposes[0])?, argument(&second, purposes[1])?).named(of(first, second).name())
             }
             None => {
-                let nearest = nearest_names(&name, FUNCTIONS.iter().map(|(known, ..)| *known).chain(["corr"]));
+                let known =
+                    FUNCTIONS.iter().map(|(known, ..)| *known).chain(BINARY_FUNCTIONS.iter().map(|(known, ..)| *known));
+                let nearest = nearest_names(&name, known.chain(QUANTILE));
                 return Err(Error::Invalid(format!(
                     "there is no function {name:?}: did you mean {}?",
                     nearest.join(" or ")

@@ -33,7 +33,7 @@
 //! | [`hash`] | hashes keys, and finds rows by them |
 //! | [`cpu`] | fits its leaf loops to the processor |
 //!
-//! Normalized keys and sorted runs are in `pagestore-sort`.
+//! A [`Narrowing`] makes keys smaller, by the [`Facts`] that a source knows. Normalized keys and sorted runs are in `pagestore-sort`.
 
 // Offsets are told from pointers by their highest bit, which Android's allocator sets.
 #[cfg(target_os = "android")]
@@ -43,6 +43,7 @@ mod collection;
 pub mod convert;
 pub mod cpu;
 mod error;
+mod facts;
 mod flow;
 pub mod hash;
 pub mod memory;
@@ -55,6 +56,7 @@ pub mod victim;
 pub use arrow;
 pub use collection::{Appender, Collection, Drain};
 pub use error::{Error, Result};
+pub use facts::{Facts, Narrowed, Narrowing};
 pub use flow::{BatchReader, Batches, Canceller, Discard, Driver, Outlet, Sink, Source, Turn, Writer};
 pub use pagestore::{self, BufferManager};
 

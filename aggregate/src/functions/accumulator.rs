@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use pagestore_rows::arrow::array::ArrayRef;
+use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use pagestore_rows::arrow::datatypes::{DataType, FieldRef};
 use pagestore_rows::{Error, Result};
 
-use super::state::{Binder, Finisher, Fixed, states_of};
+use super::binder::{Binder, Finisher};
+use super::state::{Fixed, Source, Targets, as_array, field_for, states_of};
 
 /// An aggregate function whose state has a fixed size, of 1 to 1,024 bytes.
 ///
@@ -93,11 +94,37 @@ impl<A: Accumulator> Bind for A {
         }
         let fields: Vec<_> = columns.iter().map(|&column| binder.input.fields()[column].clone()).collect();
         let data_type = self.output_type(&fields)?;
-        let (lifter, combiner) = (self.clone(), self.clone());
-        let state = binder.add(Fixed::new(
-            move |batch| lifter.lift(&columns.iter().map(|&column| batch.column(column).clone()).collect::<Vec<_>>()),
-            move |state, other| combiner.combine(state, other),
-        ));
+        let lifter = self.clone();
+        let lift = move |inputs: &[ArrayRef]| match lifter.lift(inputs)? {
+            states if states.len() == inputs[0].len() => Ok(states),
+            _ => Err(Error::Invalid("an accumulator must lift one state for each row".into())),
+        };
+        // A row that is spilled has either the inputs or their state, whichever is smaller.
+        let widths = fields.iter().map(|field| field.data_type().primitive_width().filter(|&width| width >= 4));
+        let keeps_inputs = widths.sum::<Option<usize>>().is_some_and(|bytes| bytes < size_of::<A::State>());
+        let arguments = if keeps_inputs {
+            columns.iter().map(|&column| binder.values(column)).collect()
+        } else {
+            let lift = lift.clone();
+            let prepare = move |batch: &RecordBatch| {
+                Ok(as_array(&lift(&columns.iter().map(|&column| batch.column(column).clone()).collect::<Vec<_>>())?))
+            };
+            vec![binder.own_argument(field_for::<A::State>(), true, Box::new(prepare))]
+        };
+
+        let combiner = self.clone();
+        let combine = move |state: &mut A::State, other: &A::State| combiner.combine(state, other);
+        let add = combine.clone();
+        let update = move |targets: Targets<'_, A::State>, arrays: &[ArrayRef]| {
+            if keeps_inputs {
+                targets.fold(lift(arrays)?.iter(), &add);
+            } else {
+                let lifted = arrays[0].as_fixed_size_binary().value_data().chunks_exact(size_of::<A::State>());
+                targets.fold(lifted, |state, other| add(state, &bytemuck::pod_read_unaligned(other)));
+            }
+            Ok(())
+        };
+        let state = binder.add(Fixed::new(Source { arguments, skips_nulls: false, tag: None }, update, combine));
         Ok((data_type, Box::new(move |groups| self.finish(&states_of(groups, state).collect::<Vec<_>>()))))
     }
 }

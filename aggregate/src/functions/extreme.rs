@@ -5,18 +5,16 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use pagestore_rows::Result;
-use pagestore_rows::arrow::array::{
-    ArrayRef, ArrowNativeTypeOp, RecordBatch, UInt32Array, downcast_primitive_array, make_comparator, new_null_array,
-};
-use pagestore_rows::arrow::buffer::NullBuffer;
-use pagestore_rows::arrow::compute::{SortOptions, take};
-use pagestore_rows::arrow::datatypes::FieldRef;
+use pagestore_rows::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use pagestore_rows::arrow::compute::take;
+use pagestore_rows::arrow::datatypes::{ArrowNativeType, DataType, FieldRef};
 use pagestore_rows::row::{Column, ColumnKind, Row, Rows};
 use pagestore_rows::store::RowBuffer;
 use pagestore_rows::types::{StandIn, canonical_floats, value_type};
 
-use super::state::{Binder, Finisher, Pair, State};
-use crate::codes::Codes;
+use super::binder::{Binder, Finisher};
+use super::numbers::rank_of;
+use super::state::{Inputs, State, without_nulls};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Extreme {
@@ -25,136 +23,260 @@ pub(crate) enum Extreme {
     Any,
 }
 
-impl Extreme {
-    fn wanted(self) -> Ordering {
-        if self == Self::Least { Ordering::Less } else { Ordering::Greater }
-    }
-}
-
-struct Kept {
+/// The best value so far, or NULL.
+struct Best {
     extreme: Extreme,
-    column: usize,
     field: FieldRef,
-    /// Values are compared before they are in rows, so they must have their ranks by then.
-    stand_in: Option<Arc<StandIn>>,
+    argument: usize,
+    /// It is a plain number, which is compared straight from its array.
+    is_number: bool,
+    /// How many fields a better row replaces. A second is [`Carried`].
+    fields: usize,
 }
 
-pub(super) fn bind(binder: &mut Binder<'_>, extreme: Extreme, column: usize) -> Finisher {
-    let field = Arc::new(binder.input.field(column).clone().with_nullable(binder.may_lack(column)));
-    let stand_in = StandIn::of(&field).map(Arc::new);
-    let field = stand_in.as_ref().map_or(field, |stand_in| stand_in.field().clone());
-    let state = binder.add(Kept { extreme, column, field, stand_in: stand_in.clone() });
+/// The value that stood beside the best, in the field before it.
+struct Carried(FieldRef);
+
+/// The least or the greatest value of `by`, or what the `carried` column has in the same row.
+pub(super) fn bind(binder: &mut Binder<'_>, extreme: Extreme, by: usize, carried: Option<usize>) -> Finisher {
+    let field = Arc::new(binder.input.field(by).clone().with_nullable(true));
+    if carried.is_none() && is_plain_number(field.data_type()) {
+        let argument = binder.values(by);
+        let state = binder.add(Best { extreme, field, argument, is_number: true, fields: 1 });
+        return Box::new(move |groups| groups.to_array(state));
+    }
+
+    let (argument, field, mut stand_in) = row_argument(binder, by, move |values, batch| {
+        // Floats inside an encoded value are compared as its bytes.
+        let is_compared_as_it_is =
+            extreme == Extreme::Any || value_type(values.data_type()).primitive_width() >= Some(4);
+        let values = if is_compared_as_it_is { values } else { canonical_floats(&values)? };
+        carried.map_or(Ok(values.clone()), |carried| null_where_null(&values, batch.column(carried)))
+    });
+    let mut state =
+        binder.add(Best { extreme, field, argument, is_number: false, fields: 1 + usize::from(carried.is_some()) });
+    if let Some(carried) = carried {
+        let field;
+        (_, field, stand_in) =
+            row_argument(binder, carried, move |values, batch| null_where_null(&values, batch.column(by)));
+        state = binder.add(Carried(field));
+    }
     Box::new(move |groups| match &stand_in {
         Some(stand_in) => stand_in.decode(&groups.to_array(state)?),
         None => groups.to_array(state),
     })
 }
 
-impl State for Kept {
-    fn field(&self) -> FieldRef {
-        self.field.clone()
-    }
+/// A row counts only if it has both the value to compare and the value to carry.
+fn null_where_null(values: &ArrayRef, other: &ArrayRef) -> Result<ArrayRef> {
+    let Some(nulls) = other.logical_nulls() else { return Ok(values.clone()) };
+    Ok(take(values, &UInt32Array::new((0..values.len() as u32).collect(), Some(nulls)), None)?)
+}
 
-    fn lift(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let values = batch.column(self.column);
-        let values = &self.stand_in.as_ref().map_or_else(|| Ok(values.clone()), |stand_in| stand_in.encode(values))?;
-        // Floats inside an encoded value are compared as its bytes.
-        let is_compared_as_it_is =
-            self.extreme == Extreme::Any || value_type(values.data_type()).primitive_width() >= Some(4);
-        if is_compared_as_it_is { Ok(values.clone()) } else { canonical_floats(values) }
-    }
+fn is_plain_number(data_type: &DataType) -> bool {
+    data_type.is_primitive()
+        && !matches!(data_type, DataType::Float16 | DataType::Decimal256(..) | DataType::Interval(_))
+}
 
-    fn reduce(&self, lifted: &ArrayRef, codes: &Codes, representatives: &[u32]) -> Result<ArrayRef> {
-        let (values, wanted) = (canonical_floats(lifted)?, self.extreme.wanted());
-        let (values, nulls) = (values.as_ref(), values.logical_nulls());
-        let mut best = vec![0; codes.count];
-        representatives.iter().for_each(|&row| best[codes.of_row[row as usize] as usize] = row);
-        let rounds = Rounds { codes: &codes.of_row, nulls: nulls.as_ref(), best: &mut best };
-        downcast_primitive_array! {
-            values => {
-                let values = &values.values()[..];
-                rounds.run(|row, best| values[row].compare(values[best]) == wanted);
-            }
-            _ if self.extreme == Extreme::Any => rounds.run(|_, _| false),
-            _ => {
-                let compare = make_comparator(values, values, SortOptions { descending: false, nulls_first: false })?;
-                rounds.run(|row, best| compare(row, best) == wanted);
+/// Adds an argument that is read from rows. Values are compared in the form that stands in for them, such as ranks.
+fn row_argument(
+    binder: &mut Binder<'_>,
+    column: usize,
+    adjust: impl Fn(ArrayRef, &RecordBatch) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> (usize, FieldRef, Option<Arc<StandIn>>) {
+    let field = Arc::new(binder.input.field(column).clone().with_nullable(true));
+    let stand_in = StandIn::of(&field).map(Arc::new);
+    let field = stand_in.as_ref().map_or(field, |stand_in| stand_in.field().clone());
+    let encoder = stand_in.clone();
+    let prepare = move |batch: &RecordBatch| match &encoder {
+        Some(stand_in) => adjust(stand_in.encode(batch.column(column))?, batch),
+        None => adjust(batch.column(column).clone(), batch),
+    };
+    (binder.own_argument(field.clone(), false, Box::new(prepare)), field, stand_in)
+}
+
+/// A number of one of the types that rows store as they are.
+trait Number: Pod + ArrowNativeType {
+    /// An integer in the order of a sort.
+    type Rank: Ord;
+    fn rank(self) -> Self::Rank;
+}
+
+macro_rules! ranked_as_they_are {
+    ($($integer:ty),*) => {$(
+        impl Number for $integer {
+            type Rank = Self;
+            fn rank(self) -> Self {
+                self
             }
         }
-        let winners = representatives.iter().map(|&row| best[codes.of_row[row as usize] as usize]);
-        Ok(take(lifted, &UInt32Array::from_iter_values(winners), None)?)
+    )*};
+}
+ranked_as_they_are!(i8, i16, i32, i64, i128, u8, u16, u32, u64);
+
+impl Number for f32 {
+    type Rank = u64;
+    fn rank(self) -> u64 {
+        rank_of(self.into())
+    }
+}
+
+impl Number for f64 {
+    type Rank = u64;
+    fn rank(self) -> u64 {
+        rank_of(self)
+    }
+}
+
+/// Calls `$visit::<T>` with the type in which `$column` is stored, or else evaluates `$otherwise`.
+macro_rules! by_number_type {
+    ($column:expr, $receiver:ident.$visit:ident($($argument:expr),*), $otherwise:expr) => {
+        match ($column.kind, $column.width) {
+            (ColumnKind::String | ColumnKind::Bytes, _) => $otherwise,
+            (ColumnKind::Float, 4) => $receiver.$visit::<f32>($($argument),*),
+            (ColumnKind::Float, _) => $receiver.$visit::<f64>($($argument),*),
+            (ColumnKind::Unsigned, 1) => $receiver.$visit::<u8>($($argument),*),
+            (ColumnKind::Unsigned, 2) => $receiver.$visit::<u16>($($argument),*),
+            (ColumnKind::Unsigned, 4) => $receiver.$visit::<u32>($($argument),*),
+            (ColumnKind::Unsigned, _) => $receiver.$visit::<u64>($($argument),*),
+            (ColumnKind::Signed, 1) => $receiver.$visit::<i8>($($argument),*),
+            (ColumnKind::Signed, 2) => $receiver.$visit::<i16>($($argument),*),
+            (ColumnKind::Signed, 4) => $receiver.$visit::<i32>($($argument),*),
+            (ColumnKind::Signed, 8) => $receiver.$visit::<i64>($($argument),*),
+            (ColumnKind::Signed, _) => $receiver.$visit::<i128>($($argument),*),
+        }
+    };
+}
+
+impl State for Best {
+    fn field(&self) -> FieldRef {
+        self.field.clone()
     }
 
     fn empty(&self) -> ArrayRef {
         new_null_array(self.field.data_type(), 1)
     }
 
-    fn combine(&self, groups: &mut RowBuffer, column: usize, sources: (Rows<'_>, usize), pairs: &[Pair]) {
-        let (from, to) = (sources.0.layout().columns()[sources.1], groups.rows().layout().columns()[column]);
-        let wanted = self.extreme.wanted();
-        let update = Update { groups, column, sources, pairs, from, to, wanted };
-        let nan_last = |x: f64| if x.is_nan() { f64::NAN.abs() } else { x };
-        match (to.kind, to.width) {
-            _ if self.extreme == Extreme::Any => update.run(|_, _| Ordering::Equal),
-            (ColumnKind::String, _) => update.run(|a, b| a.string(&from).compare(b.string(&to))),
-            (ColumnKind::Bytes, width) => {
-                update.run(|a, b| a.bytes()[from.offset..][..width].cmp(&b.bytes()[to.offset..][..width]))
-            }
-            (ColumnKind::Float, 4) => update.values(|&a: &f32, &b| nan_last(a.into()).total_cmp(&nan_last(b.into()))),
-            (ColumnKind::Float, _) => update.values(|&a: &f64, &b| nan_last(a).total_cmp(&nan_last(b))),
-            (ColumnKind::Unsigned, 1) => update.values(u8::cmp),
-            (ColumnKind::Unsigned, 2) => update.values(u16::cmp),
-            (ColumnKind::Unsigned, 4) => update.values(u32::cmp),
-            (ColumnKind::Unsigned, _) => update.values(u64::cmp),
-            (ColumnKind::Signed, 1) => update.values(i8::cmp),
-            (ColumnKind::Signed, 2) => update.values(i16::cmp),
-            (ColumnKind::Signed, 4) => update.values(i32::cmp),
-            (ColumnKind::Signed, 8) => update.values(i64::cmp),
-            (ColumnKind::Signed, _) => update.values(i128::cmp),
+    fn update(&self, groups: &mut RowBuffer, column: usize, inputs: &Inputs<'_>) -> Result<()> {
+        if let Some(rows) = inputs.rows.filter(|_| !self.is_number) {
+            self.challenge(groups, column, (rows, rows.layout().key_count() + self.argument), inputs.groups);
+            return Ok(());
         }
+        let to = groups.rows().layout().columns()[column];
+        let values = inputs.array(self.argument);
+        let targets = without_nulls(inputs.groups, std::slice::from_ref(values));
+        by_number_type!(to, self.update_numbers(groups, to, values, &targets), unreachable!("it is a number"));
+        Ok(())
+    }
+
+    fn combine(&self, groups: &mut RowBuffer, column: usize, others: Rows<'_>, targets: &[u32]) {
+        self.challenge(groups, column, (others, column), targets);
     }
 }
 
-/// The rows of a batch, which each challenge the best row so far with their code.
-struct Rounds<'a> {
-    codes: &'a [u32],
-    nulls: Option<&'a NullBuffer>,
-    best: &'a mut [u32],
-}
-
-impl Rounds<'_> {
-    fn run(self, beats: impl Fn(usize, usize) -> bool) {
-        let is_null = |row: usize| self.nulls.is_some_and(|nulls| nulls.is_null(row));
-        for (row, &code) in self.codes.iter().enumerate().filter(|&(row, _)| !is_null(row)) {
-            let best = &mut self.best[code as usize];
-            if is_null(*best as usize) || beats(row, *best as usize) {
-                *best = row as u32;
-            }
+impl Best {
+    fn wanted(&self) -> Option<Ordering> {
+        match self.extreme {
+            Extreme::Least => Some(Ordering::Less),
+            Extreme::Greatest => Some(Ordering::Greater),
+            Extreme::Any => None,
         }
+    }
+
+    fn update_numbers<T: Number>(&self, groups: &mut RowBuffer, to: Column, values: &ArrayRef, targets: &[u32]) {
+        let data = values.to_data();
+        let values = &data.buffer::<T>(0)[..data.len()];
+        match self.extreme {
+            Extreme::Least => keep_numbers(groups, to, values, targets, |value, best| value.rank() < best.rank()),
+            Extreme::Greatest => keep_numbers(groups, to, values, targets, |value, best| value.rank() > best.rank()),
+            Extreme::Any => keep_numbers(groups, to, values, targets, |_, _| false),
+        }
+    }
+
+    /// Lets a field of each of the `sources` challenge the value of its group.
+    fn challenge(&self, groups: &mut RowBuffer, column: usize, sources: (Rows<'_>, usize), targets: &[u32]) {
+        let from = sources.0.layout().columns()[sources.1];
+        let to = groups.rows().layout().columns()[column];
+        let challenge = Challenge {
+            groups,
+            columns: column..column + self.fields,
+            sources,
+            targets,
+            from,
+            to,
+            wanted: self.wanted(),
+        };
+        by_number_type!(to, challenge.of_numbers(), challenge.of_bytes());
     }
 }
 
-/// Source rows that each challenge the value of their group.
-struct Update<'a> {
+#[inline(always)]
+fn keep_numbers<T: Pod>(
+    groups: &mut RowBuffer,
+    to: Column,
+    values: &[T],
+    targets: &[u32],
+    beats: impl Fn(T, T) -> bool,
+) {
+    // The NULL bits come after all values.
+    let nulls_at = to.null_byte - to.offset;
+    let mut cells = groups.cells(to.offset, nulls_at + 1);
+    for (&group, &value) in targets.iter().zip(values) {
+        let Some(cell) = cells.get_mut(group as usize) else { continue };
+        let best: T = bytemuck::pod_read_unaligned(&cell[..size_of::<T>()]);
+        let is_better = beats(value, best) | (cell[nulls_at] & to.null_mask != 0);
+        let best = std::hint::select_unpredictable(is_better, value, best);
+        cell[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&best));
+        cell[nulls_at] &= !to.null_mask;
+    }
+}
+
+struct Challenge<'a> {
     groups: &'a mut RowBuffer,
-    column: usize,
+    columns: std::ops::Range<usize>,
     sources: (Rows<'a>, usize),
-    pairs: &'a [Pair],
+    targets: &'a [u32],
     from: Column,
     to: Column,
-    wanted: Ordering,
+    wanted: Option<Ordering>,
 }
 
-impl Update<'_> {
-    fn values<T: Pod>(self, compare: impl Fn(&T, &T) -> Ordering) {
+impl Challenge<'_> {
+    fn of_numbers<T: Number>(self) {
         let (from, to) = (self.from.offset, self.to.offset);
-        self.run(|a, b| compare(&a.value(from), &b.value(to)));
+        self.run(|a, b| a.value::<T>(from).rank().cmp(&b.value::<T>(to).rank()));
+    }
+
+    fn of_bytes(self) {
+        let Self { from, to, .. } = self;
+        if to.kind == ColumnKind::String {
+            self.run(|a, b| a.string(&from).compare(b.string(&to)));
+        } else {
+            self.run(|a, b| a.bytes()[from.offset..][..to.width].cmp(&b.bytes()[to.offset..][..to.width]));
+        }
     }
 
     fn run(self, compare: impl Fn(Row<'_>, Row<'_>) -> Ordering) {
-        let Self { groups, column, sources, pairs, from, to, wanted } = self;
-        groups.replace_where(column, sources, pairs, |source, group| {
-            (compare(source, group) == wanted || group.is_null(&to)) && !source.is_null(&from)
+        let Self { groups, columns, sources, targets, from, to, wanted } = self;
+        // A NULL replaces a NULL too, because that of an encoded value has bytes, which a new group lacks.
+        groups.replace_where(columns, sources, targets, |source, group| {
+            group.is_null(&to) || !source.is_null(&from) && Some(compare(source, group)) == wanted
         });
     }
+}
+
+impl State for Carried {
+    fn field(&self) -> FieldRef {
+        self.0.clone()
+    }
+
+    fn empty(&self) -> ArrayRef {
+        new_null_array(self.0.data_type(), 1)
+    }
+
+    fn update(&self, _: &mut RowBuffer, _: usize, _: &Inputs<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn combine(&self, _: &mut RowBuffer, _: usize, _: Rows<'_>, _: &[u32]) {}
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::accumulator::{Accumulator, Bind};
 use super::extreme::Extreme;
-use super::moments::{Correlation, Spread};
+use super::moments::Spread;
 
 /// An aggregate function over named columns. All but [`count_rows`](Self::count_rows) skip NULLs,
 /// and all but the counts give NULL for a group without values.
@@ -18,6 +18,8 @@ pub struct Function {
     pub(crate) is_distinct: bool,
     /// What errors call it, if `name` is not one that the user knows.
     pub(crate) known_as: Option<String>,
+    /// Only rows with this tag count. That is for counts, sums and means.
+    pub(crate) tag: Option<u16>,
 }
 
 #[derive(Clone)]
@@ -25,24 +27,28 @@ pub(crate) enum Kind {
     Count,
     Sum,
     Avg,
-    Median,
+    Spread(Spread),
+    Correlation,
+    Quantile(f64),
+    /// With two inputs, the first is carried along with the best of the second.
     Extreme(Extreme),
     Custom(Arc<dyn Bind>),
 }
 
 impl Function {
     fn new(kind: Kind, label: &str, inputs: Vec<String>) -> Self {
-        Self { kind, name: format!("{label}({})", inputs.join(", ")), inputs, is_distinct: false, known_as: None }
+        Self {
+            kind,
+            name: format!("{label}({})", inputs.join(", ")),
+            inputs,
+            is_distinct: false,
+            known_as: None,
+            tag: None,
+        }
     }
 
     fn of_distinct(kind: Kind, label: &str, column: String) -> Self {
-        Self {
-            kind,
-            name: format!("{label}(distinct {column})"),
-            inputs: vec![column],
-            is_distinct: true,
-            known_as: None,
-        }
+        Self { name: format!("{label}(distinct {column})"), is_distinct: true, ..Self::new(kind, label, vec![column]) }
     }
 
     /// SQL's `count(*)`, as Int64.
@@ -83,32 +89,51 @@ impl Function {
 
     /// The exact middle value, or the mean of the middle two, as Float64.
     pub fn median(column: impl Into<String>) -> Self {
-        Self::new(Kind::Median, "median", vec![column.into()])
+        Self::new(Kind::Quantile(0.5), "median", vec![column.into()])
+    }
+
+    /// The exact value at `fraction` of the way from the least to the greatest, as Float64. Between two values it is
+    /// interpolated, as by SQL's `percentile_cont`. The fraction must be from 0 to 1.
+    pub fn quantile(column: impl Into<String>, fraction: f64) -> Self {
+        let column = column.into();
+        let name = format!("quantile({column}, {fraction})");
+        Self::new(Kind::Quantile(fraction), "quantile", vec![column]).named(name)
+    }
+
+    /// The `value` of a row with the least `by`, of the rows that have both. Each may have any type. Which of several
+    /// such rows it is may differ from run to run.
+    pub fn arg_min(value: impl Into<String>, by: impl Into<String>) -> Self {
+        Self::new(Kind::Extreme(Extreme::Least), "arg_min", vec![value.into(), by.into()])
+    }
+
+    /// Like [`arg_min`](Self::arg_min), for the greatest.
+    pub fn arg_max(value: impl Into<String>, by: impl Into<String>) -> Self {
+        Self::new(Kind::Extreme(Extreme::Greatest), "arg_max", vec![value.into(), by.into()])
     }
 
     /// The variance of a population, as Float64.
     pub fn var_pop(column: impl Into<String>) -> Self {
-        Self::custom("var_pop", Spread::PopulationVariance, [column])
+        Self::new(Kind::Spread(Spread::PopulationVariance), "var_pop", vec![column.into()])
     }
 
     /// The variance of a sample, as Float64. It is NULL for one value.
     pub fn var_samp(column: impl Into<String>) -> Self {
-        Self::custom("var_samp", Spread::SampleVariance, [column])
+        Self::new(Kind::Spread(Spread::SampleVariance), "var_samp", vec![column.into()])
     }
 
     /// The square root of [`var_pop`](Self::var_pop).
     pub fn stddev_pop(column: impl Into<String>) -> Self {
-        Self::custom("stddev_pop", Spread::PopulationDeviation, [column])
+        Self::new(Kind::Spread(Spread::PopulationDeviation), "stddev_pop", vec![column.into()])
     }
 
     /// The square root of [`var_samp`](Self::var_samp).
     pub fn stddev_samp(column: impl Into<String>) -> Self {
-        Self::custom("stddev_samp", Spread::SampleDeviation, [column])
+        Self::new(Kind::Spread(Spread::SampleDeviation), "stddev_samp", vec![column.into()])
     }
 
     /// Pearson's correlation over the rows that have both values, as Float64. It is NaN if either is constant.
     pub fn corr(y: impl Into<String>, x: impl Into<String>) -> Self {
-        Self::custom("corr", Correlation, [y.into(), x.into()])
+        Self::new(Kind::Correlation, "corr", vec![y.into(), x.into()])
     }
 
     /// The number of different values.
@@ -143,11 +168,6 @@ impl Function {
     /// The name of its result.
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    /// Whether it needs all of a group's values, rather than a state of fixed size.
-    pub(crate) fn is_holistic(&self) -> bool {
-        self.is_distinct || matches!(self.kind, Kind::Median)
     }
 }
 

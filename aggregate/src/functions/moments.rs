@@ -1,4 +1,4 @@
-//! Variance and correlation, by the pairwise update of Chan, Golub and LeVeque.
+//! Variance and correlation, by Welford's update for a row, and that of Chan, Golub and LeVeque for another group.
 //!
 //! A mean is kept as its distance from one of the group's own values. Values that are large and
 //! close together then lose no digits, and a constant column has a variance of exactly zero.
@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use pagestore_rows::Result;
-use pagestore_rows::arrow::array::{ArrayRef, AsArray, Float64Array};
-use pagestore_rows::arrow::compute::cast;
-use pagestore_rows::arrow::datatypes::{DataType, FieldRef};
+use pagestore_rows::arrow::array::{ArrayRef, Float64Array};
+use pagestore_rows::arrow::datatypes::DataType;
 
-use super::Accumulator;
-use super::state::expect_number;
+use super::binder::{Binder, Finisher};
+use super::numbers::{expect_number, floats};
+use super::state::{Fixed, Targets, states_of};
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct Moments {
+struct Moments {
     count: f64,
     origin: f64,
     mean_from_origin: f64,
@@ -26,7 +26,7 @@ pub(crate) struct Moments {
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
-pub(crate) struct CoMoments {
+struct CoMoments {
     y: Moments,
     x: Moments,
     products: f64,
@@ -43,12 +43,19 @@ pub(crate) enum Spread {
     SampleDeviation,
 }
 
-pub(crate) struct Correlation;
-
 impl Moments {
-    fn of(value: f64) -> Self {
-        // The product is NaN for a value that is not finite, whose distance from itself is undefined.
-        Self { count: 1.0, origin: value, mean_from_origin: 0.0, squares: (value * 0.0).abs() }
+    /// Adds `value`, which is this `share` of all values. Returns its distances from the old mean and from the new one.
+    #[inline(always)]
+    fn add(&mut self, value: f64, share: f64) -> (f64, f64) {
+        if self.count == 0.0 {
+            self.origin = value;
+        }
+        self.count += 1.0;
+        let before = (value - self.origin) - self.mean_from_origin;
+        self.mean_from_origin += before * share;
+        let after = (value - self.origin) - self.mean_from_origin;
+        self.squares += before * after;
+        (before, after)
     }
 
     /// Returns the distance between the two means, and the weight of its square.
@@ -67,59 +74,53 @@ impl Moments {
     }
 }
 
-impl Accumulator for Spread {
-    type State = Moments;
+pub(super) fn spread(binder: &mut Binder<'_>, spread: Spread, column: usize) -> Result<(DataType, Finisher)> {
+    expect_number(binder.input.field(column), "a variance or deviation")?;
+    let update = |targets: Targets<'_, Moments>, arrays: &[ArrayRef]| {
+        targets.fold(floats(&arrays[0])?.iter(), |state, &value| _ = state.add(value, 1.0 / (state.count + 1.0)));
+        Ok(())
+    };
+    let argument = binder.values(column);
+    let source = binder.source([argument]);
+    let state =
+        binder.share("moments", source, |source| Fixed::new(source, update, |state, other| _ = state.absorb(other)));
 
-    fn output_type(&self, inputs: &[FieldRef]) -> Result<DataType> {
-        expect_number(&inputs[0], "a variance or deviation").map(|()| DataType::Float64)
-    }
-
-    fn lift(&self, inputs: &[ArrayRef]) -> Result<Vec<Moments>> {
-        Ok(floats(&inputs[0])?.iter().map(|value| value.map(Moments::of).unwrap_or_default()).collect())
-    }
-
-    fn combine(&self, state: &mut Moments, other: &Moments) {
-        state.absorb(other);
-    }
-
-    fn finish(&self, states: &[Moments]) -> Result<ArrayRef> {
-        let variance = |state: &Moments, lost: f64| (state.count > lost).then(|| state.squares / (state.count - lost));
-        let spread = |state| match self {
-            Self::PopulationVariance => variance(state, 0.0),
-            Self::SampleVariance => variance(state, 1.0),
-            Self::PopulationDeviation => variance(state, 0.0).map(f64::sqrt),
-            Self::SampleDeviation => variance(state, 1.0).map(f64::sqrt),
-        };
-        Ok(Arc::new(states.iter().map(spread).collect::<Float64Array>()))
-    }
+    let variance = |state: Moments, lost: f64| (state.count > lost).then(|| state.squares / (state.count - lost));
+    let result = move |state| match spread {
+        Spread::PopulationVariance => variance(state, 0.0),
+        Spread::SampleVariance => variance(state, 1.0),
+        Spread::PopulationDeviation => variance(state, 0.0).map(f64::sqrt),
+        Spread::SampleDeviation => variance(state, 1.0).map(f64::sqrt),
+    };
+    Ok((
+        DataType::Float64,
+        Box::new(move |groups| Ok(Arc::new(Float64Array::from_iter(states_of(groups, state).map(result))))),
+    ))
 }
 
-impl Accumulator for Correlation {
-    type State = CoMoments;
-
-    fn output_type(&self, inputs: &[FieldRef]) -> Result<DataType> {
-        inputs.iter().try_for_each(|input| expect_number(input, "corr")).map(|()| DataType::Float64)
-    }
-
-    fn lift(&self, inputs: &[ArrayRef]) -> Result<Vec<CoMoments>> {
-        let state = |(y, x)| CoMoments { y: Moments::of(y), x: Moments::of(x), products: 0.0 };
-        let (ys, xs) = (floats(&inputs[0])?, floats(&inputs[1])?);
-        Ok(ys.iter().zip(&xs).map(|(y, x)| y.zip(x).map(state).unwrap_or_default()).collect())
-    }
-
-    fn combine(&self, state: &mut CoMoments, other: &CoMoments) {
-        let ((y_distance, weight), (x_distance, _)) = (state.y.absorb(&other.y), state.x.absorb(&other.x));
+pub(super) fn correlation(binder: &mut Binder<'_>, y: usize, x: usize) -> Result<(DataType, Finisher)> {
+    [y, x].into_iter().try_for_each(|column| expect_number(binder.input.field(column), "corr"))?;
+    let update = |targets: Targets<'_, CoMoments>, arrays: &[ArrayRef]| {
+        let (ys, xs) = (floats(&arrays[0])?, floats(&arrays[1])?);
+        targets.fold(ys.iter().zip(&xs), |state, (&y, &x)| {
+            let share = 1.0 / (state.y.count + 1.0);
+            state.products += state.y.add(y, share).0 * state.x.add(x, share).1;
+        });
+        Ok(())
+    };
+    let combine = |state: &mut CoMoments, other: &CoMoments| {
+        let (y_distance, weight) = state.y.absorb(&other.y);
+        let (x_distance, _) = state.x.absorb(&other.x);
         state.products += other.products + y_distance * x_distance * weight;
-    }
+    };
+    let arguments = [y, x].map(|column| binder.values(column));
+    let state = binder.add(Fixed::new(binder.source(arguments), update, combine));
 
-    fn finish(&self, states: &[CoMoments]) -> Result<ArrayRef> {
-        let correlation = |CoMoments { y, x, products }: &CoMoments| {
-            (y.count > 0.0).then(|| (products / (y.squares.sqrt() * x.squares.sqrt())).clamp(-1.0, 1.0))
-        };
-        Ok(Arc::new(states.iter().map(correlation).collect::<Float64Array>()))
-    }
-}
-
-fn floats(array: &ArrayRef) -> Result<Float64Array> {
-    Ok(cast(array, &DataType::Float64)?.as_primitive().clone())
+    let result = |CoMoments { y, x, products }| {
+        (y.count > 0.0).then(|| (products / (y.squares.sqrt() * x.squares.sqrt())).clamp(-1.0, 1.0))
+    };
+    Ok((
+        DataType::Float64,
+        Box::new(move |groups| Ok(Arc::new(Float64Array::from_iter(states_of(groups, state).map(result))))),
+    ))
 }

@@ -5,18 +5,18 @@
 
 use std::sync::Arc;
 
-use pagestore_rows::arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, PrimitiveArray, RecordBatch};
+use pagestore_rows::arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, PrimitiveArray};
 use pagestore_rows::arrow::buffer::NullBuffer;
-use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Decimal64Type, Decimal128Type, Decimal256Type, DecimalType, Float64Type, Int64Type,
-    UInt64Type, i256,
+    ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, DecimalType, Int32Type, Int64Type, UInt64Type, i256,
 };
 use pagestore_rows::row::Rows;
 use pagestore_rows::types::value_type;
 use pagestore_rows::{Error, Result};
 
-use super::state::{Binder, Finisher, Fixed, expect_number, states_of};
+use super::binder::{Binder, Finisher};
+use super::numbers::{expect_number, floats, integers};
+use super::state::{Fixed, Targets, states_of};
 
 /// The total of each group: its limbs, the lowest first, carried so that only the last has a sign.
 type Totals = Box<dyn Fn(Rows<'_>, &mut dyn FnMut(&[i128])) + Send + Sync>;
@@ -31,6 +31,7 @@ pub(super) fn count(binder: &mut Binder<'_>, column: Option<usize>) -> (DataType
 pub(super) fn sum(binder: &mut Binder<'_>, column: usize, name: &str) -> Result<(DataType, Finisher)> {
     let field = binder.input.field(column);
     expect_number(field, "sum")?;
+    let argument = binder.values(column);
     let count = binder.may_lack(column).then(|| count_state(binder, Some(column)));
     let mut exact = Exact { binder, column, count, name };
     Ok(match *value_type(field.data_type()) {
@@ -44,10 +45,13 @@ pub(super) fn sum(binder: &mut Binder<'_>, column: usize, name: &str) -> Result<
             exact.sum::<Decimal256Type>(DataType::Decimal256(76, scale), fit)
         }
         ref float if float.is_floating() => {
-            let lift =
-                move |batch: &RecordBatch| lift::<Float64Type, _>(batch.column(column), &DataType::Float64, |x| x);
-            let state =
-                binder.share("float total", Some(column), Fixed::new(lift, |total: &mut f64, other| *total += other));
+            let update = |targets: Targets<'_, f64>, arrays: &[ArrayRef]| {
+                targets.fold(floats(&arrays[0])?.iter(), |total, value| *total += value);
+                Ok(())
+            };
+            let source = binder.source([argument]);
+            let state = binder
+                .share("float total", source, |source| Fixed::new(source, update, |total, other| *total += other));
             let finish =
                 move |groups: Rows<'_>| Float64Array::new(states_of(groups, state).collect(), nulls(groups, count));
             (DataType::Float64, Box::new(move |groups| Ok(Arc::new(finish(groups)))))
@@ -62,6 +66,8 @@ pub(super) fn sum(binder: &mut Binder<'_>, column: usize, name: &str) -> Result<
 pub(super) fn avg(binder: &mut Binder<'_>, column: usize) -> Result<(DataType, Finisher)> {
     let field = binder.input.field(column);
     expect_number(field, "avg")?;
+    // The count finds its NULLs in the same argument.
+    binder.values(column);
     let count = count_state(binder, Some(column));
     let (totals, unit): (FloatTotals, _) = match *value_type(field.data_type()) {
         ref float if float.is_floating() => (Box::new(compensated_total(binder, column)), 1.0),
@@ -85,12 +91,12 @@ pub(super) fn avg(binder: &mut Binder<'_>, column: usize) -> Result<(DataType, F
 
 /// Counts the values of a column, or rows.
 fn count_state(binder: &mut Binder<'_>, column: Option<usize>) -> usize {
-    let column = column.filter(|&column| binder.has_nulls(column));
-    let lift = move |batch: &RecordBatch| match column.and_then(|column| batch.column(column).logical_nulls()) {
-        Some(nulls) => Ok(nulls.iter().map(i64::from).collect()),
-        None => Ok(vec![1; batch.num_rows()]),
+    let argument = column.and_then(|column| binder.presence(column));
+    let update = |targets: Targets<'_, i64>, _: &[ArrayRef]| {
+        targets.fold(0_usize.., |count, _| *count += 1);
+        Ok(())
     };
-    binder.share("count", column, Fixed::new(lift, |count: &mut i64, other| *count += other))
+    binder.share("count", binder.source(argument), |source| Fixed::new(source, update, |count, other| *count += other))
 }
 
 fn nulls(groups: Rows<'_>, count: Option<usize>) -> Option<NullBuffer> {
@@ -128,33 +134,54 @@ impl Exact<'_, '_> {
 
 fn exact_totals(binder: &mut Binder<'_>, column: usize) -> Totals {
     let halves = |x: i128| [i128::from(x as u64), x >> 64];
-    match value_type(binder.input.field(column).data_type()).clone() {
-        DataType::Decimal32(_, scale) => {
-            limbs::<Decimal64Type, 1>(binder, column, DataType::Decimal64(18, scale), |x| [x.into()])
+    match value_type(binder.input.field(column).data_type()) {
+        DataType::Int32 => limbs(binder, column, |targets, array| add::<Int32Type, _>(targets, array, |x| [x.into()])),
+        DataType::UInt64 => {
+            limbs(binder, column, |targets, array| add::<UInt64Type, _>(targets, array, |x| [x.into()]))
         }
-        short @ DataType::Decimal64(..) => limbs::<Decimal64Type, 1>(binder, column, short, |x| [x.into()]),
-        short @ DataType::Decimal128(..=18, _) => limbs::<Decimal128Type, 1>(binder, column, short, |x| [x]),
-        long @ DataType::Decimal128(..) => limbs::<Decimal128Type, 2>(binder, column, long, halves),
-        longest @ DataType::Decimal256(..) => limbs::<Decimal256Type, 4>(binder, column, longest, move |x| {
-            let (low, high) = x.to_parts();
-            [i128::from(low as u64), (low >> 64) as i128, halves(high)[0], halves(high)[1]]
+        DataType::Decimal128(..=18, _) => {
+            limbs(binder, column, |targets, array| add::<Decimal128Type, _>(targets, array, |x| [x]))
+        }
+        DataType::Decimal128(..) => {
+            limbs(binder, column, move |targets, array| add::<Decimal128Type, _>(targets, array, halves))
+        }
+        DataType::Decimal256(..) => limbs(binder, column, move |targets, array| {
+            add::<Decimal256Type, _>(targets, array, |x| {
+                let (low, high) = x.to_parts();
+                [i128::from(low as u64), (low >> 64) as i128, halves(high)[0], halves(high)[1]]
+            });
         }),
-        DataType::UInt64 => limbs::<UInt64Type, 1>(binder, column, DataType::UInt64, |x| [x.into()]),
-        _ => limbs::<Int64Type, 1>(binder, column, DataType::Int64, |x| [x.into()]),
+        _ => limbs(binder, column, |targets, array| {
+            targets.fold(integers(array).iter(), |total, &x| add_limbs(total, &[x.into()]));
+        }),
     }
 }
 
-fn limbs<T: ArrowPrimitiveType, const N: usize>(
+#[inline(always)]
+fn add<T: ArrowPrimitiveType, const N: usize>(
+    targets: Targets<'_, [i128; N]>,
+    array: &ArrayRef,
+    split: impl Fn(T::Native) -> [i128; N],
+) {
+    targets.fold(array.as_primitive::<T>().values().iter(), |total, &x| add_limbs(total, &split(x)));
+}
+
+#[inline(always)]
+fn add_limbs<const N: usize>(total: &mut [i128; N], other: &[i128; N]) {
+    (0..N).for_each(|limb| total[limb] = total[limb].wrapping_add(other[limb]));
+}
+
+fn limbs<const N: usize>(
     binder: &mut Binder<'_>,
     column: usize,
-    read_as: DataType,
-    split: impl Fn(T::Native) -> [i128; N] + Send + Sync + 'static,
+    add: impl Fn(Targets<'_, [i128; N]>, &ArrayRef) + Send + Sync + 'static,
 ) -> Totals {
-    let lift = move |batch: &RecordBatch| lift::<T, _>(batch.column(column), &read_as, &split);
-    let add = |total: &mut [i128; N], other: &[i128; N]| {
-        (0..N).for_each(|limb| total[limb] = total[limb].wrapping_add(other[limb]))
+    let update = move |targets: Targets<'_, [i128; N]>, arrays: &[ArrayRef]| {
+        add(targets, &arrays[0]);
+        Ok(())
     };
-    let state = binder.share("exact total", Some(column), Fixed::new(lift, add));
+    let argument = binder.values(column);
+    let state = binder.share("exact total", binder.source([argument]), |source| Fixed::new(source, update, add_limbs));
     Box::new(move |groups, each| {
         for mut limbs in states_of::<[i128; N]>(groups, state) {
             for limb in 1..N {
@@ -166,6 +193,7 @@ fn limbs<T: ArrowPrimitiveType, const N: usize>(
     })
 }
 
+#[inline]
 fn as_integer(limbs: &[i128]) -> Option<i256> {
     let (&top, lower) = limbs.split_last()?;
     let shift_in =
@@ -181,34 +209,29 @@ fn as_float(limbs: &[i128]) -> f64 {
 
 /// A float total that keeps what each addition rounds away (Knuth's two-sum).
 fn compensated_total(binder: &mut Binder<'_>, column: usize) -> impl Fn(Rows<'_>) -> Vec<f64> + use<> {
-    let lift =
-        move |batch: &RecordBatch| lift::<Float64Type, _>(batch.column(column), &DataType::Float64, |x| [x, 0.0]);
-    let add = |[total, lost]: &mut [f64; 2], &[other, other_lost]: &[f64; 2]| {
-        let sum = *total + other;
+    #[inline(always)]
+    fn add([total, lost]: &mut [f64; 2], value: f64) {
+        let sum = *total + value;
         let added = sum - *total;
-        *lost += other_lost + ((*total - (sum - added)) + (other - added));
+        *lost += (*total - (sum - added)) + (value - added);
         *total = sum;
+    }
+    let update = |targets: Targets<'_, [f64; 2]>, arrays: &[ArrayRef]| {
+        targets.fold(floats(&arrays[0])?.iter().copied(), add);
+        Ok(())
     };
-    let state = binder.share("compensated total", Some(column), Fixed::new(lift, add));
+    let combine = |state: &mut [f64; 2], &[total, lost]: &[f64; 2]| {
+        add(state, total);
+        state[1] += lost;
+    };
+    let argument = binder.values(column);
+    let state =
+        binder.share("compensated total", binder.source([argument]), |source| Fixed::new(source, update, combine));
     move |groups| {
         states_of(groups, state)
             .map(|[total, lost]: [f64; 2]| if total.is_finite() { total + lost } else { total })
             .collect()
     }
-}
-
-/// The state of each value, and zeros for each NULL.
-fn lift<T: ArrowPrimitiveType, S: bytemuck::Pod>(
-    array: &ArrayRef,
-    read_as: &DataType,
-    state: impl Fn(T::Native) -> S,
-) -> Result<Vec<S>> {
-    let array = cast(array, read_as)?;
-    let mut states: Vec<S> = array.as_primitive::<T>().values().iter().map(|&value| state(value)).collect();
-    if let Some(nulls) = array.nulls() {
-        (!nulls.inner()).set_indices().for_each(|index| states[index] = S::zeroed());
-    }
-    Ok(states)
 }
 
 fn scale_of(data_type: &DataType) -> i8 {

@@ -1,139 +1,166 @@
 //! The grouping's sink: each worker runs a grouper, and what those leave goes into shared partitions.
+//!
+//! The first batch decides whether the keys become narrow. Inputs whose keys then prove too wide are set aside, and
+//! are collected by themselves afterwards. No group has rows of both sorts.
 
 use std::sync::OnceLock;
 
-use pagestore_rows::arrow::array::{RecordBatch, UInt32Array};
-use pagestore_rows::arrow::compute::take_arrays;
+use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
+use pagestore_rows::arrow::compute::{filter, not};
 use pagestore_rows::convert::Stage;
-use pagestore_rows::store::{Partitioner, Partitions, RowAppender, RowList};
-use pagestore_rows::{BufferManager, Result, Sink, Turn, Writer};
+use pagestore_rows::store::{BLOCK_BYTES, RowAppender, RowList};
+use pagestore_rows::{BufferManager, Driver, Facts, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
-use super::dictionary::CodeCache;
+use super::columns::ColumnFeeder;
 use super::grouper::{Grouper, Task};
+use super::overflow::{Overflow, Partition};
 use super::table::Table;
-use crate::codes::Codes;
 use crate::memory::{Collecting, SMALL_TABLE_BYTES};
-use crate::plan::Plan;
+use crate::plan::{Layouts, Plan};
 
-/// So few groups of one worker are not worth partitioning.
-const FEW_GROUPS: usize = 4096;
-
-/// An array for more codes would cost more to clear than it saves.
-const MAX_CODES: usize = 32 << 10;
-
-/// A batch with so many rows for each code is reduced column by column, before it becomes rows.
-const ROWS_PER_CODE: usize = 16;
+/// Partitions, each with the layouts of its rows.
+pub(crate) type Collected<'a> = Vec<(&'a Layouts, Partition)>;
 
 pub(crate) struct Collector<'a> {
     pages: &'a BufferManager,
     plan: &'a Plan,
     memory: Collecting,
     row_count_hint: Option<u64>,
-    /// The first worker whose table overflows makes them.
-    partitions: OnceLock<Partitions>,
-    /// The groups of workers whose tables never overflowed.
-    undivided: Mutex<RowList>,
-}
-
-struct GroupWriter<'a> {
-    collector: &'a Collector<'a>,
-    stage: Stage,
-    codes: Codes,
-    known_codes: CodeCache,
-    grouper: Grouper<'a, 'a>,
+    facts: Vec<Facts>,
+    narrow: &'a OnceLock<Option<Layouts>>,
+    overflow: OnceLock<Overflow<'a>>,
+    misfits: Mutex<RowList>,
 }
 
 impl<'a> Collector<'a> {
+    /// It leaves its choice of narrow keys in `narrow`.
     pub(crate) fn new(
         pages: &'a BufferManager,
         plan: &'a Plan,
         memory: Collecting,
-        row_count_hint: Option<u64>,
+        (row_count_hint, facts): (Option<u64>, Vec<Facts>),
+        narrow: &'a OnceLock<Option<Layouts>>,
     ) -> Self {
-        let undivided = Mutex::new(RowList::new(pages, &plan.layout));
-        Self { pages, plan, memory, row_count_hint, partitions: OnceLock::new(), undivided }
+        let misfits = Mutex::new(RowList::new(pages, &plan.wide.inputs));
+        Self { pages, plan, memory, row_count_hint, facts, narrow, overflow: OnceLock::new(), misfits }
     }
 
-    /// Lists of rows such that each group lies within one.
-    pub(crate) fn finish(self) -> Result<Vec<RowList>> {
-        let Self { plan, partitions, undivided, .. } = self;
-        let Some(partitions) = partitions.into_inner() else { return Ok(vec![undivided.into_inner()]) };
-        let mut partitioner = partitions.partitioner();
-        undivided.into_inner().drain(|rows| partitioner.scatter_by_hash(rows, plan.hasher))?;
-        partitions.collect(partitioner);
-        Ok(partitions.into_lists())
+    pub(crate) fn finish(mut self, driver: &Driver) -> Result<Collected<'a>> {
+        let mut collected = Vec::new();
+        if let Some(overflow) = self.overflow.take() {
+            let layouts = self.layouts_for(&[]);
+            collected.extend(overflow.finish()?.into_iter().map(|partition| (layouts, partition)));
+        }
+        let misfits = self.misfits.get_mut().take();
+        if !misfits.is_empty() {
+            collected.extend(
+                self.collect_misfits(driver, misfits)?.into_iter().map(|partition| (&self.plan.wide, partition)),
+            );
+        }
+        Ok(collected)
     }
 
-    /// A worker's ends of the partitions. It has about `bytes` still to scatter.
-    fn partitioner(&self, bytes: Option<usize>) -> Partitioner {
+    fn collect_misfits(&self, driver: &Driver, mut misfits: RowList) -> Result<Vec<Partition>> {
+        let overflow = self.overflow_for(&self.plan.wide);
+        // No share has room to pin rows that are longer than a block.
+        let most = if misfits.largest_block() > BLOCK_BYTES { 1 } else { self.memory.workers };
+        let workers = misfits.bytes().div_ceil(SMALL_TABLE_BYTES).min(most);
+        let grouper = |_| self.grouper(&self.plan.wide, &overflow, Some(misfits.len() / workers));
+        let mut groupers = (0..workers).map(grouper).collect::<Result<Vec<_>>>()?;
+        let blocks = std::iter::from_fn(|| {
+            (!misfits.is_empty()).then(|| misfits.read_ahead().and_then(|()| misfits.pin_front(1)))
+        });
+        driver.share(&mut groupers, blocks, |grouper, block| {
+            block?.pages().try_for_each(|rows| grouper.push(rows).map(drop))
+        })?;
+        driver.run(groupers, Grouper::hand_over)?;
+        overflow.finish()
+    }
+
+    /// The first call chooses, by its sample of the keys.
+    fn layouts_for(&self, keys: &[ArrayRef]) -> &'a Layouts {
+        self.narrow.get_or_init(|| self.plan.narrow(&self.facts, keys)).as_ref().unwrap_or(&self.plan.wide)
+    }
+
+    fn overflow_for(&self, layouts: &'a Layouts) -> Overflow<'a> {
         let Self { pages, plan, memory, .. } = *self;
-        let make = || Partitions::new(pages, &plan.layout, memory.fan_out(bytes)).victims(pages, &plan.victims);
-        self.partitions.get_or_init(make).partitioner()
+        Overflow::new(pages, layouts, plan.hasher, Some(&plan.victims), move |bytes| {
+            memory.fan_out(layouts.widest(), bytes)
+        })
     }
 
-    fn writer(&self) -> Result<Box<dyn Writer + '_>> {
+    fn grouper<'o>(
+        &self,
+        layouts: &'a Layouts,
+        overflow: &'o Overflow<'o>,
+        rows: Option<usize>,
+    ) -> Result<Grouper<'a, 'o>> {
         let Self { pages, plan, memory, .. } = *self;
-        let task = Task {
-            hasher: plan.hasher,
-            strategy: plan.strategy,
-            rows: self.row_count_hint.map(|rows| rows as usize / memory.workers),
-            expected_groups: 0,
-            max_table_bytes: memory.max_table_bytes,
-            is_first_level: true,
-            overflow: Box::new(|bytes| self.partitioner(bytes)),
-        };
-        Ok(Box::new(GroupWriter {
-            collector: self,
-            stage: Stage::new(&plan.layout),
-            codes: Codes::default(),
-            known_codes: CodeCache::new(plan),
-            grouper: Grouper::new(pages, plan, Table::new(pages, plan, SMALL_TABLE_BYTES)?, task),
-        }))
+        let max_table_bytes = memory.max_table_bytes;
+        let task = Task { strategy: plan.strategy, rows, expected_groups: 0, max_table_bytes, is_first_level: true };
+        Ok(Grouper::new(pages, plan, Table::new(pages, plan, layouts, SMALL_TABLE_BYTES, 0)?, overflow, task))
     }
 }
 
 impl Sink for Collector<'_> {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let collector = &*self;
-        (0..collector.memory.workers.min(most)).map(|_| collector.writer()).collect()
+        let writer = |_| Box::new(GroupWriter { collector: &*self, started: None, misfits: None }) as _;
+        Ok((0..self.memory.workers.min(most)).map(writer).collect())
     }
 }
 
-impl Writer for GroupWriter<'_> {
+struct GroupWriter<'a, 'sink> {
+    collector: &'sink Collector<'a>,
+    started: Option<(ColumnFeeder<'a>, Grouper<'a, 'sink>)>,
+    misfits: Option<(Stage, RowAppender)>,
+}
+
+impl GroupWriter<'_, '_> {
+    /// Makes the keys among `fields` narrow, if `layouts` are. Sets the rows aside that do not fit, and counts the others.
+    fn narrow(&mut self, layouts: &Layouts, fields: &mut Vec<ArrayRef>, len: usize) -> Result<usize> {
+        let Some(narrowing) = &layouts.narrowing else { return Ok(len) };
+        let narrowed = narrowing.encode(&fields[..layouts.keys.key_count()])?;
+        let Some(misfits) = narrowed.misfits else {
+            fields.splice(..narrowed.columns.len(), narrowed.columns);
+            return Ok(len);
+        };
+        let only =
+            |fields: &[ArrayRef], rows| fields.iter().map(|array| filter(array, rows)).collect::<Result<Vec<_>, _>>();
+        let Collector { plan, misfits: all_misfits, .. } = self.collector;
+        let start = || (Stage::new(&plan.wide.inputs), RowAppender::new(all_misfits.lock().sibling()));
+        let (stage, appender) = self.misfits.get_or_insert_with(start);
+        stage.for_each_chunk(&only(fields, &misfits)?, misfits.true_count(), |rows, _| appender.append(rows))?;
+
+        let fits = not(&misfits)?;
+        fields.splice(..narrowed.columns.len(), narrowed.columns);
+        *fields = only(fields, &fits)?;
+        Ok(fits.true_count())
+    }
+}
+
+impl Writer for GroupWriter<'_, '_> {
     fn write(&mut self, batch: RecordBatch, _: &Turn<'_>) -> Result<()> {
-        let plan = self.collector.plan;
-        let mut len = batch.num_rows();
+        let collector @ &Collector { pages, plan, memory, .. } = self.collector;
         let mut fields = plan.fields_of(&batch)?;
-        let (keys, states) = fields.split_at(plan.keys.len());
-        if self.grouper.table().is_some() && self.codes.assign(keys, len, MAX_CODES) {
-            if self.codes.count * ROWS_PER_CODE <= len {
-                let rows = self.codes.representatives();
-                let reduced =
-                    plan.states.iter().zip(states).map(|(state, lifted)| state.reduce(lifted, &self.codes, &rows));
-                let reduced = reduced.collect::<Result<Vec<_>>>()?;
-                len = rows.len();
-                fields = [take_arrays(keys, &UInt32Array::from(rows), None)?, reduced].concat();
-            } else if self.known_codes.accepts(keys, &self.codes) {
-                return self.known_codes.push(&fields, &self.codes, &mut self.stage, &mut self.grouper);
+        let layouts = collector.layouts_for(&fields[..plan.keys.len()]);
+        let len = self.narrow(layouts, &mut fields, batch.num_rows())?;
+        let (feeder, grouper) = match &mut self.started {
+            Some(started) => started,
+            unstarted => {
+                let overflow = collector.overflow.get_or_init(|| collector.overflow_for(layouts));
+                let rows = collector.row_count_hint.map(|rows| rows as usize / memory.workers);
+                let feeder = ColumnFeeder::new(pages, plan, layouts, memory.dense_bytes);
+                unstarted.insert((feeder, collector.grouper(layouts, overflow, rows)?))
             }
-        }
-        self.stage.for_each_chunk(&fields, len, |rows, _| self.grouper.push(rows).map(drop))
+        };
+        feeder.push(grouper, &fields, len)
     }
 
-    fn finish(mut self: Box<Self>) -> Result<()> {
-        self.grouper.expect_no_more();
-        if self.grouper.table().is_some_and(|table| table.groups().len() > FEW_GROUPS) {
-            self.grouper.flush()?;
+    fn finish(self: Box<Self>) -> Result<()> {
+        if let Some((_, mut appender)) = self.misfits {
+            self.collector.misfits.lock().append(appender.take());
         }
-        let (table, partitioner) = self.grouper.finish()?;
-        if let Some((partitions, partitioner)) = self.collector.partitions.get().zip(partitioner) {
-            partitions.collect(partitioner);
-            return Ok(());
-        }
-        let mut appender = RowAppender::new(self.collector.undivided.lock().sibling());
-        appender.append(table.groups())?;
-        self.collector.undivided.lock().append(appender.take());
-        Ok(())
+        self.started.map_or(Ok(()), |(_, grouper)| grouper.hand_over())
     }
 }

@@ -3,21 +3,29 @@
 //! Both are allocated whole, so a table never asks for memory while it fills. The index uses only as
 //! much of its span as the groups so far need, which keeps a few groups in the first-level cache.
 
+use pagestore_rows::arrow::array::ArrayRef;
 use pagestore_rows::cpu::specialized;
 use pagestore_rows::hash::{Bin, Guess, HashIndex, Hasher, Indexed, LOOKUPS_AT_ONCE, Lookups};
 use pagestore_rows::pagestore::Span;
-use pagestore_rows::row::{Row, Rows};
+use pagestore_rows::row::{Bump, Row, Rows};
 use pagestore_rows::store::RowBuffer;
 use pagestore_rows::{BufferManager, Result};
 
-use crate::functions::Pair;
+use crate::aggregate::Technique;
 use crate::memory::CHUNK_IN_TABLE;
-use crate::plan::Plan;
+use crate::plan::{Layouts, Plan};
 
 const MIN_INDEXED: usize = 4096;
 
-pub(crate) struct Table<'a> {
+/// Keys count as clustered if their runs are so long on average.
+const MIN_RUN_ROWS: usize = 2;
+
+/// So many rows of each chunk say whether the next is likely to be clustered.
+const SAMPLE_ROWS: usize = 64;
+
+pub(super) struct Table<'a> {
     plan: &'a Plan,
+    layouts: &'a Layouts,
     groups: RowBuffer,
     max_groups: usize,
     bins: Span,
@@ -27,142 +35,193 @@ pub(crate) struct Table<'a> {
     hashes: Vec<u64>,
     group_of_row: Vec<u32>,
     lookups: Lookups,
+    is_clustered: bool,
+}
+
+/// What some rows would take if each were a new group.
+#[derive(Clone, Copy)]
+pub(super) struct Load {
+    pub(super) groups: usize,
+    pub(super) bytes: usize,
 }
 
 impl<'a> Table<'a> {
-    pub(crate) fn new(pages: &BufferManager, plan: &'a Plan, bytes: usize) -> Result<Self> {
-        Self::with_room_for_strings(pages, plan, bytes, 0)
-    }
-
     /// A table of `bytes`, and `string_bytes` more that need no index.
-    pub(crate) fn with_room_for_strings(
+    pub(super) fn new(
         pages: &BufferManager,
         plan: &'a Plan,
+        layouts: &'a Layouts,
         bytes: usize,
         string_bytes: usize,
     ) -> Result<Self> {
-        let max_groups = (bytes / Self::bytes_per_group(plan)).clamp(1, 1 << 30);
-        let groups = RowBuffer::new(pages, &plan.layout, max_groups * plan.layout.row_bytes() + string_bytes)?;
-        let bins = pages.span(HashIndex::bytes_for(max_groups))?;
+        let max_groups = (bytes / Self::bytes_per_group(layouts)).clamp(1, 1 << 30);
         Ok(Self {
             plan,
-            groups,
+            layouts,
+            groups: RowBuffer::new(pages, &layouts.groups, max_groups * layouts.groups.row_bytes() + string_bytes)?,
             max_groups,
-            bins,
+            bins: pages.span(HashIndex::bytes_for(max_groups))?,
             indexed: 0,
             hasher: plan.hasher,
             hashes: Vec::new(),
             group_of_row: Vec::new(),
             lookups: Lookups::default(),
+            is_clustered: false,
         })
     }
 
-    /// Whether so many new groups of so many bytes in all would fit.
-    pub(crate) fn fits(&self, groups: usize, bytes: usize) -> bool {
-        self.groups.len() + groups <= self.max_groups && bytes <= self.room()
-    }
-
-    /// Whether so many rows of so many bytes are too many to take at once.
-    pub(crate) fn is_small_for(&self, rows: usize, bytes: usize) -> bool {
-        rows > CHUNK_IN_TABLE.of(self.max_groups) || bytes > CHUNK_IN_TABLE.of(self.capacity())
-    }
-
     /// What a group takes, apart from its long strings.
-    pub(crate) fn bytes_per_group(plan: &Plan) -> usize {
-        plan.layout.row_bytes() + HashIndex::BYTES_PER_KEY
+    fn bytes_per_group(layouts: &Layouts) -> usize {
+        layouts.groups.row_bytes() + HashIndex::BYTES_PER_KEY
     }
 
     /// The size of table whose rows and strings can take `bytes`.
-    pub(crate) fn size_to_hold(plan: &Plan, bytes: usize) -> usize {
-        bytes.div_ceil(plan.layout.row_bytes()) * Self::bytes_per_group(plan)
+    pub(super) fn size_to_hold(layouts: &Layouts, bytes: usize) -> usize {
+        bytes.div_ceil(layouts.groups.row_bytes()) * Self::bytes_per_group(layouts)
     }
 
-    pub(crate) fn groups(&self) -> Rows<'_> {
+    pub(super) fn layouts(&self) -> &'a Layouts {
+        self.layouts
+    }
+
+    pub(super) fn load_of(&self, rows: Rows<'_>) -> Load {
+        Load { groups: rows.len(), bytes: rows.len() * self.layouts.groups.row_bytes() + rows.heap_bytes() }
+    }
+
+    pub(super) fn fits(&self, load: Load) -> bool {
+        self.groups.len() + load.groups <= self.max_groups && load.bytes <= self.groups.room()
+    }
+
+    /// Whether `load` is too much to take at once.
+    pub(super) fn is_small_for(&self, load: Load) -> bool {
+        load.groups > CHUNK_IN_TABLE.of(self.max_groups) || load.bytes > CHUNK_IN_TABLE.of(self.capacity())
+    }
+
+    pub(super) fn groups(&self) -> Rows<'_> {
         self.groups.rows()
     }
 
+    pub(super) fn groups_mut(&mut self) -> &mut RowBuffer {
+        &mut self.groups
+    }
+
     /// The bytes that rows and strings can take in all.
-    pub(crate) fn capacity(&self) -> usize {
+    pub(super) fn capacity(&self) -> usize {
         self.groups.capacity()
     }
 
-    fn room(&self) -> usize {
-        self.groups.room()
-    }
-
     /// Forgets all groups. From now on it hashes by `hasher`, and expects about so many groups.
-    pub(crate) fn reset(&mut self, hasher: Hasher, expected_groups: usize) {
+    pub(super) fn reset(&mut self, hasher: Hasher, expected_groups: usize) {
         self.hasher = hasher;
         self.groups.clear();
         self.reindex(expected_groups);
     }
 
     /// Takes over all groups of a smaller table. They keep their numbers.
-    pub(crate) fn adopt(&mut self, smaller: &Table<'_>, expected_groups: usize) {
+    pub(super) fn adopt(&mut self, smaller: &Table<'_>, expected_groups: usize) {
         self.hasher = smaller.hasher;
         smaller.groups().iter().for_each(|group| self.groups.push(group));
         self.reindex(expected_groups.max(self.groups.len()));
     }
 
-    /// Adds each row to its group. The caller has checked that all rows would fit.
-    pub(crate) fn absorb(&mut self, rows: Rows<'_>) {
+    /// Adds inputs or other groups to their groups. The caller has checked that they fit.
+    pub(super) fn absorb(&mut self, rows: Rows<'_>) -> Result<()> {
+        if !self.layouts.are_groups(rows) {
+            return self.absorb_inputs(rows, &self.plan.arrays_of(rows)?);
+        }
+        self.number(rows);
+        self.plan.combine(&mut self.groups, &self.group_of_row, rows);
+        Ok(())
+    }
+
+    /// The same for inputs whose arguments are at hand as `arrays`. If that is all of them, `rows` need only be keys.
+    pub(super) fn absorb_inputs(&mut self, rows: Rows<'_>, arrays: &[Option<ArrayRef>]) -> Result<()> {
+        self.number(rows);
+        self.plan.update(&mut self.groups, &self.group_of_row, arrays, Some(rows))
+    }
+
+    /// The number of the group of each row that was last absorbed.
+    pub(super) fn group_of_row(&self) -> &[u32] {
+        &self.group_of_row
+    }
+
+    /// Finds the group of each row, or makes an empty one.
+    fn number(&mut self, rows: Rows<'_>) {
         if self.groups.len() + rows.len() > self.indexed {
             self.reindex(2 * (self.groups.len() + rows.len()));
         }
         self.group_of_row.clear();
-        rows.chunks(LOOKUPS_AT_ONCE).for_each(|rows| self.absorb_few(rows));
+        if self.is_clustered {
+            self.number_runs(rows);
+        } else {
+            rows.chunks(LOOKUPS_AT_ONCE).for_each(|rows| self.number_few(rows));
+        }
+        let sample = &self.group_of_row[..rows.len().min(SAMPLE_ROWS)];
+        self.is_clustered =
+            MIN_RUN_ROWS * sample.chunk_by(u32::eq).count() <= sample.len() && self.plan.uses(Technique::Runs);
     }
 
-    fn absorb_few(&mut self, rows: Rows<'_>) {
+    /// Looks up only the first row of each run of equal keys.
+    fn number_runs(&mut self, rows: Rows<'_>) {
+        let mut starts = vec![0; rows.len() + 1];
+        let mut run_of_row = vec![0; rows.len()];
+        let runs = specialized(
+            rows.layout().key_words(),
+            #[inline(always)]
+            |key_words| {
+                // Each row is written down as the start of the next run, and stays there only if it is one.
+                let mut runs = rows.len().min(1);
+                for (row, (before, own)) in (1..).zip(rows.iter().zip(rows.iter().skip(1))) {
+                    starts[runs] = row;
+                    runs += usize::from(before.key_of(key_words) != own.key_of(key_words));
+                    run_of_row[row as usize] = runs as u32 - 1;
+                }
+                runs
+            },
+        );
+        rows.select(&starts[..runs], &Bump::new()).chunks(LOOKUPS_AT_ONCE).for_each(|rows| self.number_few(rows));
+        run_of_row.iter_mut().for_each(|run| *run = self.group_of_row[*run as usize]);
+        self.group_of_row = run_of_row;
+    }
+
+    fn number_few(&mut self, rows: Rows<'_>) {
         self.hasher.hash(rows, &mut self.hashes);
-        let bytes = self.capacity() - self.room() + self.indexed * HashIndex::BYTES_PER_KEY;
+        let bytes = self.capacity() - self.groups.room() + self.indexed * HashIndex::BYTES_PER_KEY;
         let Self { groups, hashes, group_of_row, lookups, .. } = self;
         let bins = &mut self.bins.as_mut_slice()[..HashIndex::bins_for(self.indexed)];
         lookups.run(Groups { index: HashIndex::new(&*bins, self.indexed), rows: groups.rows() }, bytes, rows, hashes);
 
+        let numbered = group_of_row.len();
+        group_of_row.resize(numbered + rows.len(), 0);
+        let group_of_row = &mut group_of_row[numbered..];
+        lookups.found.iter().for_each(|&(row, group)| group_of_row[row as usize] = group);
         // What is left are mostly new groups, but one row may be the first of a group for the next.
-        let Lookups { found: pairs, doubtful } = lookups;
-        let hashes = &hashes[..];
+        let (doubtful, hashes) = (&lookups.doubtful[..], &hashes[..]);
         let mut index = HashIndex::new(bins, self.indexed);
-        let absorbed = group_of_row.len();
-        group_of_row.resize(absorbed + rows.len(), 0);
-        let group_of_row = &mut group_of_row[absorbed..];
         specialized(
             rows.layout().key_words(),
             #[inline(always)]
-            |key_words| {
-                // Copies stay in registers, where what the closure borrows would be loaded again after each store.
-                let (rows, hashes) = (rows, hashes);
-                for &number in &*doubtful {
+            move |key_words| {
+                for &number in doubtful {
                     let row = rows.get(number as usize);
                     let known = groups.rows();
-                    match index.find(
+                    let found = index.find(
                         hashes[number as usize],
                         #[inline(always)]
                         |group| known.get(group as usize).key_of(key_words) == row.key_of(key_words),
-                    ) {
-                        Ok(group) => pairs.push((number, group)),
+                    );
+                    group_of_row[number as usize] = match found {
+                        Ok(group) => group,
                         Err(vacancy) => {
-                            group_of_row[number as usize] = known.len() as u32;
-                            index.insert(vacancy, known.len() as u32);
-                            groups.push(row);
+                            let group = known.len() as u32;
+                            index.insert(vacancy, group);
+                            groups.push_key(row, key_words);
+                            group
                         }
-                    }
+                    };
                 }
             },
         );
-        pairs.iter().for_each(|&(row, group)| group_of_row[row as usize] = group);
-        combine(self.plan, groups, rows, pairs);
-    }
-
-    /// The number of the group of each row that was last absorbed.
-    pub(crate) fn group_of_row(&self) -> &[u32] {
-        &self.group_of_row
-    }
-
-    /// Adds rows of states to groups that are known. The caller has checked that their strings would fit.
-    pub(crate) fn combine(&mut self, states: Rows<'_>, pairs: &[Pair]) {
-        combine(self.plan, &mut self.groups, states, pairs);
     }
 
     #[cold]
@@ -211,12 +270,5 @@ impl<'a> Indexed<'a> for Groups<'a> {
     #[inline(always)]
     fn row(self, group: u32) -> Row<'a> {
         self.rows.get(group as usize)
-    }
-}
-
-fn combine(plan: &Plan, groups: &mut RowBuffer, sources: Rows<'_>, pairs: &[Pair]) {
-    let first_source = sources.layout().columns().len() - plan.states.len();
-    for (number, state) in plan.states.iter().enumerate() {
-        state.combine(groups, plan.keys.len() + number, (sources, first_source + number), pairs);
     }
 }

@@ -121,7 +121,7 @@ pub struct AggregateArgs {
     /// What to compute, as in 'sum(x) as s, count(*), count(distinct y)' [default: only the keys]
     ///
     /// The functions are count, sum, avg, min, max, any_value, median, var_pop, var_samp, stddev_pop,
-    /// stddev_samp and corr. The first three take 'distinct'.
+    /// stddev_samp, corr(y, x), quantile(x, 0.95), arg_min(value, by) and arg_max(value, by). The first three take 'distinct'.
     #[arg(long, value_name = "FUNCTIONS")]
     pub agg: Option<String>,
     #[command(flatten)]

@@ -81,6 +81,9 @@ pub trait JobInput: Sized {
 
     /// Says that the caller has set `bytes` aside for reading, outside the budget.
     fn outside_budget(self, bytes: usize) -> Self;
+
+    /// Leaves all of Parquet to the parquet crate, as an oracle and for experiments.
+    fn without_own_decoder(self) -> Self;
 }
 
 impl JobInput for OpenInput {
@@ -271,6 +274,11 @@ impl JobInput for OpenInput {
 
     fn outside_budget(mut self, bytes: usize) -> Self {
         self.outside_budget = bytes;
+        self
+    }
+
+    fn without_own_decoder(mut self) -> Self {
+        self.decodes_flat_columns = false;
         self
     }
 }

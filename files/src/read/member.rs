@@ -115,6 +115,7 @@ impl Member {
                 ..wanted.text.clone()
             },
             gate: wanted.gate.clone(),
+            decodes_flat_columns: wanted.decodes_flat_columns,
         };
         Ok((request, Assembler { location: self.location.clone(), sources }))
     }

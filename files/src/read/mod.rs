@@ -91,6 +91,8 @@ struct Request {
     vocabularies: Vec<Option<Arc<Vocabulary>>>,
     text: TextRequest,
     gate: OversizeGate,
+    /// If not, the parquet crate decodes all columns.
+    decodes_flat_columns: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -100,6 +102,8 @@ struct ColumnFacts {
     has_small_dictionaries: bool,
     /// Its decimals are stored in at most 64 bits.
     has_short_decimals: bool,
+    /// The least and the greatest of its integers, dates or decimals.
+    range: Option<(i64, i64)>,
 }
 
 /// How much of a file is looked at to find the types that it does not declare.
@@ -114,6 +118,11 @@ enum Depth {
 struct Needs {
     shared: usize,
     each_worker: usize,
+}
+
+/// The range that covers all `ranges`, if there are some and all are known.
+fn union_of(ranges: impl Iterator<Item = Option<(i64, i64)>>) -> Option<(i64, i64)> {
+    ranges.reduce(|all, one| Some((all?.0.min(one?.0), all?.1.max(one?.1))))?
 }
 
 /// Runs a call into a decoder, which panics on some damaged files.

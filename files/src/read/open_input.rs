@@ -31,6 +31,7 @@ pub struct OpenInput {
     is_compact: bool,
     pub(super) share: Share,
     pub(super) outside_budget: usize,
+    pub(super) decodes_flat_columns: bool,
 }
 
 #[derive(Clone)]
@@ -112,7 +113,17 @@ impl OpenInput {
         metadata: HashMap<String, String>,
     ) -> Self {
         let (members, share) = (members.into(), Share { index: 0, count: 1 });
-        Self { members, text, columns, metadata, is_selective: false, is_compact: false, share, outside_budget: 0 }
+        Self {
+            members,
+            text,
+            columns,
+            metadata,
+            is_selective: false,
+            is_compact: false,
+            share,
+            outside_budget: 0,
+            decodes_flat_columns: true,
+        }
     }
 
     /// The selected columns, with the types that the files declare or that their text is found to have.
@@ -210,6 +221,7 @@ impl OpenInput {
                 wants_all: !self.is_selective,
             },
             gate: OversizeGate::new(pages),
+            decodes_flat_columns: self.decodes_flat_columns,
         })
     }
 

@@ -8,10 +8,10 @@ use pagestore_rows::convert::batch_of;
 use pagestore_rows::memory::Ratio;
 use pagestore_rows::pagestore::Grant;
 use pagestore_rows::types::{StandIn, any_field, has_categories};
-use pagestore_rows::{Driver, Outlet, Result, Sink, Source};
+use pagestore_rows::{Driver, Facts, Outlet, Result, Sink, Source};
 
 use super::member::{Assembler, Member};
-use super::{Needs, Part, Request, blame, failure};
+use super::{Needs, Part, Request, blame, failure, union_of};
 use crate::problem::Wording;
 use crate::types::{conform, convert_in_pieces};
 
@@ -85,6 +85,12 @@ impl Source for FileSource {
     fn row_count_hint(&self) -> Option<u64> {
         let rows: Option<u64> = self.members.iter().map(|member| member.file.row_count_hint()).sum();
         rows.map(|rows| rows / self.share.count as u64)
+    }
+
+    fn facts(&self, column: usize) -> Facts {
+        let position = self.request.positions[column];
+        let range = union_of(self.members.iter().map(|member| member.facts(position).range));
+        range.map_or_else(Facts::default, |(least, greatest)| Facts::default().with_range(least..=greatest))
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {

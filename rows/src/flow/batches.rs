@@ -12,6 +12,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bo
 
 use super::outlet::PATIENCE;
 use super::{Canceller, Driver, Sink, Source, Turn, Writer};
+use crate::facts::Facts;
 use crate::{Error, Result};
 
 /// A lazy stream of Arrow batches.
@@ -23,6 +24,8 @@ use crate::{Error, Result};
 pub struct Batches {
     schema: SchemaRef,
     row_count_hint: Option<u64>,
+    /// Those that a caller has given. They go before the source's own.
+    facts: Option<Box<dyn Fn(usize) -> Facts + Send>>,
     pub(super) driver: Driver,
     canceller: Canceller,
     state: State,
@@ -40,6 +43,7 @@ impl Batches {
         Self {
             schema: source.schema(),
             row_count_hint: source.row_count_hint(),
+            facts: None,
             driver: Driver::default(),
             canceller: Canceller::default(),
             state: State::Unstarted(Box::new(source)),
@@ -64,7 +68,9 @@ impl Batches {
     /// Just this batch.
     pub fn from_batch(batch: RecordBatch) -> Self {
         let rows = batch.num_rows() as u64;
-        Self::from_batches(batch.schema(), [batch]).with_row_count_hint(rows)
+        let columns = batch.columns().to_vec();
+        let batches = Self::from_batches(batch.schema(), [batch]).with_row_count_hint(rows);
+        batches.with_facts(move |column| Facts::of_whole(&columns[column]))
     }
 
     /// The schema of every batch.
@@ -81,6 +87,22 @@ impl Batches {
     /// a join can tell its smaller side. It never changes an answer.
     pub fn with_row_count_hint(mut self, rows: u64) -> Self {
         self.row_count_hint = Some(rows);
+        self
+    }
+
+    /// What is known about the `column` at this place of the schema.
+    pub fn facts(&self, column: usize) -> Facts {
+        match (&self.facts, &self.state) {
+            _ if column >= self.schema.fields().len() => Facts::default(),
+            (Some(facts), _) => facts(column),
+            (None, State::Unstarted(source)) => source.facts(column),
+            (None, _) => Facts::default(),
+        }
+    }
+
+    /// Says what is known about the column at each place. It never changes an answer.
+    pub fn with_facts(mut self, facts: impl Fn(usize) -> Facts + Send + 'static) -> Self {
+        self.facts = Some(Box::new(facts));
         self
     }
 

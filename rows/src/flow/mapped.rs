@@ -8,6 +8,7 @@ use arrow::datatypes::SchemaRef;
 
 use super::{Batches, Driver, Sink, Source, Turn, Writer};
 use crate::Result;
+use crate::facts::Facts;
 
 type Map = dyn Fn(RecordBatch, &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send + Sync;
 
@@ -24,11 +25,12 @@ impl Batches {
 
     /// Adds to `rows` the rows of each batch as it passes.
     pub fn counted(self, rows: Arc<AtomicU64>) -> Self {
-        let schema = self.schema();
-        self.map_batches(schema, move |batch| {
+        let (schema, driver) = (self.schema(), self.driver.clone());
+        let map: Box<Map> = Box::new(move |batch, each| {
             rows.fetch_add(batch.num_rows() as u64, Relaxed);
-            Ok(batch)
-        })
+            each(batch)
+        });
+        Self::new(Mapped { input: self, schema, map, keeps_values: true }).driven_by(driver)
     }
 
     /// Replaces each batch by those that `map` passes on, which must have `schema`. They keep their place in the order.
@@ -38,7 +40,7 @@ impl Batches {
         map: impl Fn(RecordBatch, &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         let driver = self.driver.clone();
-        Self::new(Mapped { input: self, schema, map: Box::new(map) }).driven_by(driver)
+        Self::new(Mapped { input: self, schema, map: Box::new(map), keeps_values: false }).driven_by(driver)
     }
 }
 
@@ -46,6 +48,7 @@ struct Mapped {
     input: Batches,
     schema: SchemaRef,
     map: Box<Map>,
+    keeps_values: bool,
 }
 
 /// A sink or a writer behind the map.
@@ -58,6 +61,10 @@ impl Source for Mapped {
 
     fn row_count_hint(&self) -> Option<u64> {
         self.input.row_count_hint()
+    }
+
+    fn facts(&self, column: usize) -> Facts {
+        if self.keeps_values { self.input.facts(column) } else { Facts::default() }
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {

@@ -22,6 +22,7 @@ pub use outlet::{Outlet, Turn};
 pub use reader::BatchReader;
 
 use crate::Result;
+use crate::facts::Facts;
 
 /// Something that produces batches on several threads.
 pub trait Source: Send {
@@ -31,6 +32,12 @@ pub trait Source: Send {
     /// About how many rows there will be. It affects only speed.
     fn row_count_hint(&self) -> Option<u64> {
         None
+    }
+
+    /// What is known about the `column` at this place of the schema. It affects only speed.
+    fn facts(&self, column: usize) -> Facts {
+        let _ = column;
+        Facts::default()
     }
 
     /// Produces all batches: calls [`Driver::open`] once, writes to the outlets and finishes them.

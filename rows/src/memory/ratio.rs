@@ -52,6 +52,14 @@ impl Ratio {
         (whole as u128 * self.numerator as u128 / self.denominator as u128) as usize
     }
 
+    /// What this part leaves of the whole.
+    ///
+    /// # Panics
+    /// If that is nothing.
+    pub const fn rest(self) -> Self {
+        Self::new(self.denominator - self.numerator, self.denominator)
+    }
+
     /// The smallest whole of which this part is at least `part`.
     pub const fn whole_for(self, part: usize) -> usize {
         part.saturating_mul(self.denominator).div_ceil(self.numerator)

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, FieldRef, IntervalUnit};
@@ -74,7 +74,11 @@ pub struct Layout {
     fields: Vec<FieldRef>,
     columns: Vec<Column>,
     encoders: Vec<Option<RowConverter>>,
-    stand_ins: Vec<Option<StandIn>>,
+    stand_ins: Vec<Option<Arc<StandIn>>>,
+    /// Layouts with the same number have the same key.
+    key_id: u64,
+    /// The words after the key, in a row whose other fields are NULL or zero.
+    empty_payload: Vec<u64>,
     shape: Shape,
     key_count: usize,
     key_words: usize,
@@ -99,20 +103,40 @@ impl Layout {
     /// # Errors
     /// If there are fewer fields than keys, if a row would be wider than a page, or if a type cannot be stored.
     pub fn new(fields: Vec<FieldRef>, key_count: usize) -> Result<Arc<Self>> {
+        static KEYS_NAMED: AtomicU64 = AtomicU64::new(0);
+        Self::with_key(fields, key_count, KEYS_NAMED.fetch_add(1, Relaxed), &[])
+    }
+
+    /// Rows with this layout's key, and then `payload`. Keys can be compared and copied between the two.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new).
+    pub fn with_payload(&self, payload: impl IntoIterator<Item = FieldRef>) -> Result<Arc<Self>> {
+        let fields = self.fields[..self.key_count].iter().cloned().chain(payload).collect();
+        Self::with_key(fields, self.key_count, self.key_id, &self.stand_ins[..self.key_count])
+    }
+
+    fn with_key(
+        fields: Vec<FieldRef>,
+        key_count: usize,
+        key_id: u64,
+        key_stand_ins: &[Option<Arc<StandIn>>],
+    ) -> Result<Arc<Self>> {
         if key_count > fields.len() {
             return Err(Error::Invalid(format!("a row of {} fields cannot have {key_count} keys", fields.len())));
         }
         let (mut columns, mut encoders, mut nullable) = (Vec::new(), Vec::new(), Vec::new());
         let mut stand_ins = Vec::new();
-        for field in &fields {
+        for (index, field) in fields.iter().enumerate() {
             if depth(field.data_type(), MAX_DEPTH + 1) > MAX_DEPTH {
                 let name = field.name();
                 return Err(Error::Invalid(format!(
                     "column {name:?} is nested more than {MAX_DEPTH} deep: leave it out"
                 )));
             }
-            let stand_in = StandIn::of(field);
-            let field = stand_in.as_ref().map_or(field, StandIn::field);
+            // The ranks of categories are counted as they come, so layouts with one key must count together.
+            let stand_in = key_stand_ins.get(index).cloned().unwrap_or_else(|| StandIn::of(field).map(Arc::new));
+            let field = stand_in.as_deref().map_or(field, StandIn::field);
             let native = native_storage(value_type(field.data_type()));
             let (kind, width) = native.unwrap_or((ColumnKind::String, size_of::<RowString>()));
             columns.push(Column { kind, offset: 0, width, null_byte: 0, null_mask: 0 });
@@ -133,7 +157,13 @@ impl Layout {
                 "a row takes {bytes} bytes, but the limit is {ROW_AREA_BYTES}: {advice}"
             )));
         }
+        let mut empty_payload = vec![0_u64; (bytes - key_end) / 8];
+        for column in payload.iter().filter(|column| column.null_mask != 0) {
+            bytemuck::cast_slice_mut::<_, u8>(&mut empty_payload)[column.null_byte - key_end] |= column.null_mask;
+        }
         Ok(Arc::new(Self {
+            key_id,
+            empty_payload,
             has_padding: columns.iter().map(|column| column.width).sum::<usize>() < bytes,
             may_hold_offsets: AtomicBool::new(false),
             fields,
@@ -206,6 +236,16 @@ impl Layout {
         self.shape
     }
 
+    #[inline]
+    pub(crate) fn has_key_of(&self, other: &Layout) -> bool {
+        self.key_id == other.key_id
+    }
+
+    #[inline]
+    pub(crate) fn empty_payload(&self) -> &[u64] {
+        &self.empty_payload
+    }
+
     /// Whether some bytes belong to no value.
     pub(crate) fn has_padding(&self) -> bool {
         self.has_padding
@@ -221,7 +261,7 @@ impl Layout {
     }
 
     pub(crate) fn stand_in(&self, column: usize) -> Option<&StandIn> {
-        self.stand_ins[column].as_ref()
+        self.stand_ins[column].as_deref()
     }
 
     /// The field as rows hold it.

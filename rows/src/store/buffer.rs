@@ -9,6 +9,7 @@
 //! Every pointer in a row points into the strings of the same span, and no two strings overlap.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
@@ -110,6 +111,45 @@ impl RowBuffer {
         self.len += 1;
     }
 
+    /// Appends a row with a copy of `row`'s key. Its other fields are NULL, or zero or empty if they cannot be.
+    ///
+    /// `key_words` is that of the layout, which a [specialized](crate::cpu::specialized) loop knows as a constant.
+    ///
+    /// # Panics
+    /// If there is no room, or unless one layout has the [key of the other](Layout::with_payload).
+    #[inline(always)]
+    pub fn push_key(&mut self, row: Row<'_>, key_words: usize) {
+        assert!(
+            self.layout.has_key_of(row.layout()) && key_words == self.layout.key_words(),
+            "the row has another key"
+        );
+        let key = row.key_of(key_words);
+        let strings = key.parts().0;
+        let heap_bytes: usize = strings.iter().map(RowString::heap_len).sum();
+        assert!(self.layout.row_bytes() + heap_bytes <= self.room(), "the row buffer is full");
+        let before_key = self.layout.shape().first_key_word as usize;
+        let (to, payload) = (self.row_address(self.len), self.layout.empty_payload());
+        // SAFETY: there is room for the row and its strings, and its three parts fill it. Zeros are an empty string, and
+        // the key's strings are of the types that this layout has.
+        unsafe {
+            if before_key > 0 {
+                to.write_bytes(0, before_key);
+            }
+            copy_row(key.words().as_ptr(), to.add(before_key), key_words);
+            match *payload {
+                [word] => to.add(before_key + key_words).write(word),
+                [first, second] => to.add(before_key + key_words).cast::<[u64; 2]>().write([first, second]),
+                _ => copy_row(payload.as_ptr(), to.add(before_key + key_words), payload.len()),
+            }
+            if heap_bytes > 0 {
+                for (number, string) in strings.iter().enumerate().filter(|(_, string)| string.heap_len() > 0) {
+                    to.add(before_key + 2 * number + 1).write(self.push_string(string));
+                }
+            }
+        }
+        self.len += 1;
+    }
+
     /// `width` plain bytes from `offset` on in each row, to be changed freely.
     ///
     /// # Panics
@@ -131,27 +171,32 @@ impl RowBuffer {
         }
     }
 
-    /// For each `(source, target)` that `is_better`, overwrites a column of the target row with the source's.
+    /// Each of `sources` meets the row with its number in `targets`, if there is one. Where it `is_better`, the target's
+    /// `columns` are overwritten with as many of the source's, from `first_source` on.
     ///
     /// `is_better` sees the source row, then the target row.
     ///
     /// # Panics
-    /// If the two columns differ in type, or if there is no room for the strings.
+    /// If two such columns differ in type, or if there is no room for the strings.
     #[inline(always)]
     pub fn replace_where(
         &mut self,
-        column: usize,
-        (sources, source_column): (Rows<'_>, usize),
-        pairs: &[(u32, u32)],
+        columns: Range<usize>,
+        (sources, first_source): (Rows<'_>, usize),
+        targets: &[u32],
         is_better: impl Fn(Row<'_>, Row<'_>) -> bool,
     ) {
-        assert_eq!(sources.layout().fields()[source_column], self.layout.fields()[column]);
-        let (from, to) = (sources.layout().columns()[source_column], self.layout.columns()[column]);
-        for &(source, target) in pairs {
-            let source = sources.get(source as usize);
-            if is_better(source, self.rows().get(target as usize)) {
-                // SAFETY: `get` has checked the target, and the columns have one type.
-                unsafe { self.replace(target as usize, &to, source, &from) };
+        let pair = |(to, from): (usize, usize)| {
+            assert_eq!(sources.layout().stored_field(from).data_type(), self.layout.stored_field(to).data_type());
+            (self.layout.columns()[to], sources.layout().columns()[from])
+        };
+        let pairs: Vec<_> = columns.zip(first_source..).map(pair).collect();
+        for (source, &target) in sources.iter().zip(targets) {
+            if (target as usize) < self.len && is_better(source, self.rows().get(target as usize)) {
+                for (to, from) in &pairs {
+                    // SAFETY: the target is a row of the buffer, and the columns have one type.
+                    unsafe { self.replace(target as usize, to, source, from) };
+                }
             }
         }
     }
@@ -212,11 +257,11 @@ pub struct Cells<'a> {
 }
 
 impl Cells<'_> {
-    /// Those bytes of the row at `index`.
+    /// Those bytes of the row at `index`, if there is one.
     #[inline(always)]
-    pub fn get_mut(&mut self, index: usize) -> &mut [u8] {
-        assert!(index < self.len);
+    pub fn get_mut(&mut self, index: usize) -> Option<&mut [u8]> {
         // SAFETY: the bytes lie within the plain part of a row, and the buffer is borrowed exclusively.
-        unsafe { std::slice::from_raw_parts_mut(self.first.add(index * self.row_bytes), self.width) }
+        (index < self.len)
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.first.add(index * self.row_bytes), self.width) })
     }
 }

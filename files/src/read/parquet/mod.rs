@@ -1,6 +1,7 @@
 //! Parquet input. A part is a row group, or a piece of a very long one.
 
 mod categories;
+mod flat;
 mod footer;
 mod pages;
 mod reader;
@@ -17,6 +18,7 @@ use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{ConvertedType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
+use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
 use self::pages::{add_strings, decoded_bytes, has_small_dictionary, held_bytes};
@@ -24,7 +26,7 @@ use self::reader::Reader;
 use super::shared_file::SharedFile;
 use super::table::TypedFile;
 use super::vocabulary::FewStrings;
-use super::{ColumnFacts, Depth, Location, Needs, Part, Parts, Request, TableFile, blame, guarded};
+use super::{ColumnFacts, Depth, Location, Needs, Part, Parts, Request, TableFile, blame, guarded, union_of};
 
 const MAX_BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
@@ -80,6 +82,7 @@ impl ParquetFile {
                     && is_utf8(&descriptor.column(leaf))
                     && chunks(leaf).all(has_small_dictionary),
                 has_short_decimals: matches!(physical, Type::INT32 | Type::INT64),
+                range: range_of(chunks(leaf)),
             };
         }
         let rows = metadata.file_metadata().num_rows() as u64;
@@ -192,6 +195,17 @@ fn is_utf8(leaf: &ColumnDescriptor) -> bool {
 
 fn null_count(chunk: &ColumnChunkMetaData) -> Option<u64> {
     chunk.statistics()?.null_count_opt()
+}
+
+/// What the statistics of `chunks` say of their values.
+fn range_of<'a>(chunks: impl Iterator<Item = &'a ColumnChunkMetaData>) -> Option<(i64, i64)> {
+    let with_values = chunks.filter(|chunk| null_count(chunk) != Some(chunk.num_values() as u64));
+    let ranges = with_values.map(|chunk| match chunk.statistics()? {
+        Statistics::Int32(known) => Some((i64::from(*known.min_opt()?), i64::from(*known.max_opt()?))),
+        Statistics::Int64(known) => Some((*known.min_opt()?, *known.max_opt()?)),
+        _ => None,
+    });
+    union_of(ranges)
 }
 
 /// DataFusion takes a missing count of NULLs for zero, and a recorded order of floats for its own.

@@ -1,19 +1,24 @@
-//! Decodes rows of a Parquet file, with the parquet crate.
+//! Decodes rows of a Parquet file: [flat](super::flat) columns by our own loops, and the others by the parquet crate.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pagestore_rows::Result;
-use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use pagestore_rows::arrow::array::{ArrayRef, AsArray};
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use pagestore_rows::convert::batch_of;
 use pagestore_rows::internal::map_leaves;
 use pagestore_rows::types::{any_field, map_fields, value_type};
+use pagestore_rows::{Error, Result};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
+};
 use parquet::basic::Type;
+use parquet::errors::ParquetError;
 
+use super::flat::FlatColumn;
 use super::{is_utf8, twelve_bytes};
 use crate::problem::{Problem, Setting, Unforeseen};
 use crate::read::shared_file::SharedFile;
@@ -23,13 +28,20 @@ use crate::types::{conform, is_binary};
 
 pub(super) struct Reader {
     path: PathBuf,
-    file: SharedFile,
+    file: Arc<SharedFile>,
     footer: ArrowReaderMetadata,
-    mask: ProjectionMask,
+    columns: Vec<Column>,
     batch_rows: usize,
-    finishes: Vec<Finish>,
-    /// The places in a batch of the columns that may have strings which are not UTF-8.
-    unchecked: Vec<usize>,
+}
+
+struct Column {
+    /// Its place in the file's schema.
+    position: usize,
+    /// Its one leaf, if our own loops may decode that.
+    flat_leaf: Option<usize>,
+    /// The crate does not check that its strings are UTF-8.
+    is_unchecked: bool,
+    finish: Finish,
 }
 
 /// What is left to do with a decoded column.
@@ -50,79 +62,143 @@ impl Reader {
         request: &Request,
         batch_rows: usize,
     ) -> Self {
-        let (mut fields, mut finishes) = (footer.schema().fields().to_vec(), Vec::new());
-        let (descriptor, mut unchecked) = (footer.parquet_schema(), Vec::new());
+        let descriptor = footer.parquet_schema();
+        let mut fields = footer.schema().fields().to_vec();
         let mut has_other_bytes = vec![false; fields.len()];
+        let mut flat_leaves = vec![None; fields.len()];
         for (leaf, stored) in descriptor.columns().iter().enumerate() {
-            has_other_bytes[descriptor.get_column_root_idx(leaf)] |=
-                stored.physical_type() == Type::BYTE_ARRAY && !is_utf8(stored);
+            let position = descriptor.get_column_root_idx(leaf);
+            has_other_bytes[position] |= stored.physical_type() == Type::BYTE_ARRAY && !is_utf8(stored);
+            flat_leaves[position] =
+                (request.decodes_flat_columns && descriptor.get_column_root(leaf).is_primitive()).then_some(leaf);
         }
-        for ((&column, wanted), vocabulary) in
+        let mut columns = Vec::new();
+        for ((&position, wanted), vocabulary) in
             request.positions.iter().zip(request.schema.fields()).zip(&request.vocabularies)
         {
-            let (decoded, own) = (&fields[column], &own.fields()[column]);
+            let (decoded, own) = (&fields[position], &own.fields()[position]);
             let has_twelve_bytes = any_field(decoded, &|field| *field.data_type() == DataType::FixedSizeBinary(12));
             let is_unchecked =
-                has_other_bytes[column] && any_field(own, &|field| value_type(field.data_type()).is_string());
-            unchecked.extend(is_unchecked.then_some(finishes.len()));
+                has_other_bytes[position] && any_field(own, &|field| value_type(field.data_type()).is_string());
             let wanted = if is_unchecked { value_type(wanted.data_type()) } else { wanted.data_type() };
-            finishes.push(match vocabulary {
+            let finish = match vocabulary {
                 Some(vocabulary) => Finish::Encode(vocabulary.clone()),
                 None if has_twelve_bytes => Finish::Interpret(own.clone()),
                 None => Finish::Nothing,
-            });
-            fields[column] = Arc::new(to_decode(decoded, own, wanted, vocabulary.is_some()));
+            };
+            columns.push(Column { position, flat_leaf: flat_leaves[position], is_unchecked, finish });
+            fields[position] = Arc::new(to_decode(decoded, own, wanted, vocabulary.is_some()));
         }
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
         // A type that the decoder does not offer is converted afterwards.
         let footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options).unwrap_or(footer);
-        let mask = ProjectionMask::roots(footer.parquet_schema(), request.positions.iter().copied());
-        Self { path: path.into(), file, footer, mask, batch_rows, finishes, unchecked }
+        Self { path: path.into(), file: Arc::new(file), footer, columns, batch_rows }
     }
 
-    pub(super) fn read(&self, group: usize, rows: Range<usize>, each: Each<'_>) -> Result<()> {
-        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.file.clone(), self.footer.clone());
-        builder =
-            builder.with_row_groups(vec![group]).with_projection(self.mask.clone()).with_batch_size(self.batch_rows);
+    pub(super) fn read(&self, group: usize, mut rows: Range<usize>, each: Each<'_>) -> Result<()> {
+        let open = |column: &Column| {
+            let chunk = self.footer.metadata().row_group(group).column(column.flat_leaf?);
+            let mut flat = FlatColumn::open(&self.file, chunk, self.field(column).data_type())?;
+            flat.skip(rows.start, self.batch_rows).map(|()| flat)
+        };
+        let flats = guarded(&self.path, || Ok::<_, ParquetError>(self.columns.iter().map(open).collect()))?;
+        self.read_with(flats, group, &mut rows, each)?;
+        if rows.is_empty() {
+            return Ok(());
+        }
+        self.read_with(self.columns.iter().map(|_| None).collect(), group, &mut rows, each)
+    }
+
+    /// Takes batches off the front of `rows`, until one of `flats` gives up. The crate decodes the columns without one.
+    fn read_with(
+        &self,
+        mut flats: Vec<Option<FlatColumn>>,
+        group: usize,
+        rows: &mut Range<usize>,
+        each: Each<'_>,
+    ) -> Result<()> {
+        let others =
+            self.columns.iter().zip(&flats).filter(|(_, flat)| flat.is_none()).map(|(column, _)| column.position);
+        let mut others = self.crate_reader(others.collect(), group, rows.clone())?;
+        while !Range::is_empty(rows) {
+            let len = self.batch_rows.min(rows.len());
+            let decoded = match &mut others {
+                Some(reader) => {
+                    guarded(&self.path, || reader.next().transpose())?
+                        .filter(|batch| batch.num_rows() == len)
+                        .ok_or_else(|| self.miscount(group))?
+                        .into_parts()
+                        .1
+                }
+                None => Vec::new(),
+            };
+            let mut decoded = decoded.into_iter();
+            let mut arrays = Vec::new();
+            for (column, flat) in self.columns.iter().zip(&mut flats) {
+                let array = match flat {
+                    Some(flat) => guarded(&self.path, || Ok::<_, ParquetError>(flat.read(len)))?,
+                    None => decoded.next().map(|array| self.checked(column, array)).transpose()?,
+                };
+                let Some(array) = array else { return Ok(()) };
+                arrays.push(self.finish(column, array)?);
+            }
+            let fields: Vec<_> = arrays.iter().map(|array| Field::new("", array.data_type().clone(), true)).collect();
+            each(batch_of(&Arc::new(Schema::new(fields)), arrays, len)?)?;
+            rows.start += len;
+        }
+        let surplus = guarded(&self.path, || others.as_mut().and_then(Iterator::next).transpose())?;
+        if surplus.is_some() { Err(self.miscount(group)) } else { Ok(()) }
+    }
+
+    fn crate_reader(
+        &self,
+        columns: Vec<usize>,
+        group: usize,
+        rows: Range<usize>,
+    ) -> Result<Option<ParquetRecordBatchReader>> {
+        if columns.is_empty() {
+            return Ok(None);
+        }
+        let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata((*self.file).clone(), self.footer.clone())
+            .with_row_groups(vec![group])
+            .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), columns))
+            .with_batch_size(self.batch_rows);
         if rows.len() < self.footer.metadata().row_group(group).num_rows() as usize {
             builder = builder.with_offset(rows.start).with_limit(rows.len());
         }
-        let (mut batches, mut count) = (guarded(&self.path, || builder.build())?, 0);
-        while let Some(batch) = guarded(&self.path, || batches.next().transpose())? {
-            count += batch.num_rows();
-            guarded(&self.path, || {
-                self.unchecked.iter().try_for_each(|&at| batch.column(at).to_data().validate_full())
-            })?;
-            each(self.finish(batch)?)?;
-        }
-        if count != rows.len() {
-            let problem =
-                format!("row group {group} has {count} rows where its footer says {}: the file is damaged", rows.len());
-            return Err(failure(&self.path, problem));
-        }
-        Ok(())
+        guarded(&self.path, || builder.build()).map(Some)
     }
 
-    fn finish(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        if self.finishes.iter().all(|finish| matches!(finish, Finish::Nothing)) {
-            return Ok(batch);
+    fn miscount(&self, group: usize) -> Error {
+        let rows = self.footer.metadata().row_group(group).num_rows();
+        failure(
+            &self.path,
+            format!("row group {group} does not have the {rows} rows that its footer says: the file is damaged"),
+        )
+    }
+
+    /// As it is decoded.
+    fn field(&self, column: &Column) -> &FieldRef {
+        &self.footer.schema().fields()[column.position]
+    }
+
+    fn checked(&self, column: &Column, array: ArrayRef) -> Result<ArrayRef> {
+        if column.is_unchecked {
+            guarded(&self.path, || array.to_data().validate_full())?;
         }
-        let mut columns = Vec::new();
-        for ((field, array), finish) in batch.schema_ref().fields().iter().zip(batch.columns()).zip(&self.finishes) {
-            let array = match finish {
-                Finish::Nothing => array.clone(),
-                Finish::Encode(vocabulary) => {
-                    vocabulary.encode(&cast(array, &Vocabulary::read_as())?).ok_or_else(|| {
-                        failure(&self.path, "a string is in none of its column's dictionaries: the file is damaged")
-                    })?
-                }
-                Finish::Interpret(own) => {
-                    map_leaves(array, field, own, &mut |array, _, leaf| self.interpret(array, leaf))?
-                }
-            };
-            columns.push((field.name(), array));
+        Ok(array)
+    }
+
+    fn finish(&self, column: &Column, array: ArrayRef) -> Result<ArrayRef> {
+        match &column.finish {
+            Finish::Nothing => Ok(array),
+            Finish::Encode(vocabulary) => vocabulary.encode(&cast(&array, &Vocabulary::read_as())?).ok_or_else(|| {
+                failure(&self.path, "a string is in none of its column's dictionaries: the file is damaged")
+            }),
+            Finish::Interpret(own) => {
+                map_leaves(&array, self.field(column), own, &mut |array, _, leaf| self.interpret(array, leaf))
+            }
         }
-        Ok(RecordBatch::try_from_iter(columns)?)
     }
 
     fn interpret(&self, array: &ArrayRef, leaf: &Field) -> Result<ArrayRef> {
