@@ -8,9 +8,14 @@ from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
 
-PEERS = {"duckdb": ("DuckDB", "#d99a00"), "datafusion": ("DataFusion", "#d1495b"), "polars": ("Polars", "#2a7fba")}
+PEERS = {
+    "duckdb": ("DuckDB", "#d99a00"),
+    "datafusion": ("DataFusion", "#d1495b"),
+    "polars": ("Polars", "#2a7fba"),
+    "clickhouse": ("ClickHouse", "#3a9d5d"),
+}
 TICKS = [0.5, 1, 2, 4, 8, 16]
-LEFT, TOP, ROW, PANEL, GAP = 120, 56, 18, 330, 40
+LEFT, TOP, ROW, PANEL, GAP = 140, 56, 16, 330, 40
 
 Race = dict[str, Any]
 
@@ -19,9 +24,8 @@ def text(x: float, y: float, words: str, anchor: str = "middle") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{escape(words)}</text>'
 
 
-def dot(x: float, y: float, color: str, is_filled: bool) -> str:
-    fill = color if is_filled else "none"
-    return f'<circle cx="{x:.1f}" cy="{y:.0f}" r="4.5" fill="{fill}" stroke="{color}" stroke-width="1.5"/>'
+def dot(x: float, y: float, color: str) -> str:
+    return f'<circle cx="{x:.1f}" cy="{y:.0f}" r="4.5" fill="{color}" fill-opacity="0.85"/>'
 
 
 def panel(left: int, budget: int, races: list[Race]) -> Iterator[str]:
@@ -40,7 +44,7 @@ def panel(left: int, budget: int, races: list[Race]) -> Iterator[str]:
         for peer, (_, color) in PEERS.items():
             if peer in race and not race[peer]["error"] and not race["pagestore"]["error"]:
                 ratio = race[peer]["seconds"] / race["pagestore"]["seconds"]
-                yield dot(place(ratio), y, color, race[peer]["mib"] <= 2 * budget)
+                yield dot(place(ratio), y, color)
 
 
 def figure(races: list[Race]) -> Iterator[str]:
@@ -53,9 +57,9 @@ def figure(races: list[Race]) -> Iterator[str]:
     for column, budget in enumerate(budgets):
         yield from panel(LEFT + column * (PANEL + GAP), budget, [race for race in races if race["budget"] == budget])
     for column, (name, color) in enumerate(PEERS.values()):
-        yield dot(LEFT + 100 * column, height - 14, color, True)
+        yield dot(LEFT + 100 * column, height - 14, color)
         yield text(LEFT + 100 * column + 10, height - 10, name, "start")
-    yield text(width - GAP, height - 10, "hollow: took over twice the budget; missing: failed", "end")
+    yield text(width - GAP, height - 10, "no dot: it failed", "end")
     yield "</svg>\n"
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import duckdb
 
-from race import SLACK_MIB, Result, execute, median
+from peer import Setup
+from race import SLACK_MIB, Result, execute, median, time_peer
 
 LEAD_OVER_SORT = 2.0
 LEAD_OVER_DUCKDB = 1.0
@@ -65,16 +66,8 @@ class Job:
         script = f'{{ read -r _; {self.workload.pipeline.format(sort=sort)}; }} < "$1" > "$2/out.csv"'
         return ["env", "LC_ALL=C", "bash", "-o", "pipefail", "-c", script, "bash", str(self.file), scratch]
 
-    def duckdb(self, scratch: str) -> list[str]:
-        limits = [str(self.mib), str(self.threads), scratch, f"{scratch}/out.csv"]
-        return [
-            sys.executable,
-            str(Path(__file__).with_name("peer.py")),
-            "duckdb",
-            *limits,
-            self.workload.sql,
-            f"t={self.file}",
-        ]
+    def duckdb(self, scratch: str) -> Setup:
+        return Setup(self.mib, self.threads, scratch, {"t": str(self.file)}, f"{scratch}/out.csv")
 
 
 def lineitem(folder: Path, scale: float) -> Path:
@@ -89,8 +82,7 @@ def lineitem(folder: Path, scale: float) -> Path:
 def run(engine: str, job: Job) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
         if engine == "duckdb":
-            output, error = execute(job.duckdb(scratch))
-            return Result(error=error) if error else Result(float(output.split()[-2]), float(output.split()[-1]))
+            return time_peer(engine, job.duckdb(scratch), job.workload.sql)
         peak, command = Path(scratch, "peak"), job.ours(scratch) if engine == "pagestore" else job.gnu_sort(scratch)
         start = time.perf_counter()
         _, error = execute(["/usr/bin/time", "-f", "%M", "-o", str(peak), *command])
