@@ -85,6 +85,7 @@ impl Deduplication<'_> {
         let mut bins = self.pages.span(HashIndex::bytes_for(max_rows))?;
         let mut index = HashIndex::new(bins.as_mut_slice(), max_rows);
         let mut overflow = Partitions::new(self.pages, layout, FAN_OUT).partitioner();
+        let mut is_full = false;
 
         partition.drain(|rows| {
             self.driver.check()?;
@@ -92,11 +93,15 @@ impl Deduplication<'_> {
             for (number, row) in (0..).zip(rows.iter()) {
                 match index.find(hasher.hash_row(row), |id| table.rows().get(id as usize).key() == row.key()) {
                     Ok(_) => {}
-                    Err(vacancy) if table.len() < max_rows && table.has_room_for(row) => {
+                    Err(vacancy) if !is_full && table.len() < max_rows && table.has_room_for(row) => {
                         index.insert(vacancy, table.len() as u32);
                         table.push(row);
                     }
-                    Err(_) => left_over.push(number),
+                    // From now on no key is new to the table, so that none is both in it and left over.
+                    Err(_) => {
+                        is_full = true;
+                        left_over.push(number);
+                    }
                 }
             }
             overflow.scatter_by_hash(rows.select(&left_over, &Bump::new()), hasher)

@@ -10,7 +10,7 @@ use pagestore_rows::row::{Layout, Rows};
 use pagestore_rows::store::RowBuffer;
 use pagestore_rows::types::{canonical_floats, find_column, value_type};
 use pagestore_rows::victim::VictimPolicy;
-use pagestore_rows::{Batches, Error, Facts, Narrowing, Outlet, Result};
+use pagestore_rows::{Batches, Error, Facts, Narrowing, Outlet, Result, Role};
 
 use crate::aggregate::{Aggregate, AggregateStrategy, GroupKey, Technique};
 use crate::functions::{Argument, Binder, Finisher, Inputs, Quantiles, State};
@@ -106,9 +106,11 @@ impl Plan {
         self.uses(Technique::Columns) && self.arguments.iter().all(|argument| argument.is_array)
     }
 
-    /// What `input` knows about each key.
+    /// What `input` knows about each key. For strings, a sample is enough and quicker to get.
     pub(crate) fn key_facts(&self, input: &Batches) -> Vec<Facts> {
-        let facts = |key: &BoundKey| if key.substring.is_none() { input.facts(key.column) } else { Facts::default() };
+        let facts = |key: &BoundKey| {
+            if key.field.data_type().is_primitive() { input.facts(key.column) } else { Facts::default() }
+        };
         self.keys.iter().map(facts).collect()
     }
 
@@ -119,10 +121,17 @@ impl Plan {
             .iter()
             .zip(sample)
             .map(|(key, rows)| if key.may_narrow { rows.clone() } else { rows.slice(0, 0) });
-        let narrowing = Narrowing::new(self.wide.keys.fields(), facts, &telling.collect::<Vec<_>>());
+        let narrowing = Narrowing::new(
+            self.wide.keys.fields(),
+            &vec![Role::GroupKey; self.keys.len()],
+            facts,
+            &telling.collect::<Vec<_>>(),
+        );
         let fields = narrowing.fields().to_vec();
         let narrow = Layouts::new(fields, &self.arguments, &self.states, Some(narrowing)).ok()?;
-        (self.uses(Technique::NarrowKeys) && narrow.keys.key_words() < self.wide.keys.key_words()).then_some(narrow)
+        let (keys, wide) = (&narrow.keys, &self.wide.keys);
+        let is_smaller = keys.key_words() < wide.key_words() || keys.strings() < wide.strings();
+        (self.uses(Technique::NarrowKeys) && is_smaller).then_some(narrow)
     }
 
     /// One array for each field of an input's row, with wide keys.

@@ -23,6 +23,8 @@ pub enum KeyType {
     Ip,
     /// 48 bytes of text, of which the first 32 are always the same
     Url,
+    /// A word and a number, as in `customer-0004711`
+    Label,
 }
 
 /// The description of a table.
@@ -65,7 +67,7 @@ impl Shape {
     pub fn generate(self) -> Table {
         let batch = |(rows, mut random): (Range<usize>, Rng)| {
             let ids = rows.map(|row| self.cardinality.map_or(row, |count| self.draw(count, &mut random)));
-            let keys = self.key.array(ids.map(|id| scramble(id as u64 + (self.seed << 40))));
+            let keys = self.key.array(ids, self.seed);
             self.batch(keys, &mut random)
         };
         Table(self.batches().map(batch).collect())
@@ -107,16 +109,17 @@ impl Shape {
 }
 
 impl KeyType {
-    fn array(self, bits: impl Iterator<Item = u64>) -> ArrayRef {
+    fn array(self, ids: impl Iterator<Item = usize>, seed: u64) -> ArrayRef {
+        let bits_of = |id: usize| scramble(id as u64 + (seed << 40));
         let float = |bits: u64| (bits as f64 / u64::MAX as f64 * 40.0).exp();
+        let address = |bits: u64| Ipv4Addr::from(bits as u32).to_string();
         let url = |bits: u64| format!("https://example.org/shop/basket/{bits:016x}");
         match self {
-            Self::Int => Arc::new(Int64Array::from_iter_values(bits.map(|bits| bits as i64))),
-            Self::Float => Arc::new(Float64Array::from_iter_values(bits.map(float))),
-            Self::Ip => {
-                Arc::new(StringArray::from_iter_values(bits.map(|bits| Ipv4Addr::from(bits as u32).to_string())))
-            }
-            Self::Url => Arc::new(StringArray::from_iter_values(bits.map(url))),
+            Self::Int => Arc::new(Int64Array::from_iter_values(ids.map(|id| bits_of(id) as i64))),
+            Self::Float => Arc::new(Float64Array::from_iter_values(ids.map(bits_of).map(float))),
+            Self::Ip => Arc::new(StringArray::from_iter_values(ids.map(bits_of).map(address))),
+            Self::Url => Arc::new(StringArray::from_iter_values(ids.map(bits_of).map(url))),
+            Self::Label => Arc::new(StringArray::from_iter_values(ids.map(|id| format!("customer-{id:07}")))),
         }
     }
 }
@@ -124,8 +127,7 @@ impl KeyType {
 impl Table {
     /// The batches, as an operator takes them.
     pub fn stream(&self) -> Batches {
-        let rows: usize = self.0.iter().map(RecordBatch::num_rows).sum();
-        Batches::from_batches(self.0[0].schema(), self.0.clone()).with_row_count_hint(rows as u64)
+        Batches::from_table(self.0[0].schema(), self.0.clone())
     }
 
     /// Each row's key and number.

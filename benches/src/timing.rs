@@ -3,7 +3,8 @@
 use std::time::Instant;
 
 use pagestore_lab::internal::{median, mib};
-use pagestore_rows::arrow::array::RecordBatch;
+use pagestore_rows::arrow::array::{AsArray, RecordBatch};
+use pagestore_rows::arrow::compute::take;
 use pagestore_rows::{Batches, BufferManager, Discard, Result};
 
 use crate::Settings;
@@ -56,7 +57,11 @@ impl Expected {
     fn check(self, batches: Batches) -> Result<()> {
         let (mut digest, mut last_row) = (Digest::default(), None::<RecordBatch>);
         for batch in batches {
-            let batch = batch?;
+            let mut batch = batch?;
+            if let Some(coded) = batch.column(0).as_any_dictionary_opt() {
+                let keys = take(coded.values(), coded.keys(), None)?;
+                batch = RecordBatch::try_from_iter([("k", keys), ("v", batch.column(1).clone())])?;
+            }
             digest = digest.and(Digest::of(rows_of(&batch)));
             if let Self::Sorted(_) = self {
                 ensure(

@@ -5,8 +5,10 @@
 use std::sync::Arc;
 
 use async_channel::{Receiver, Sender};
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::error::DataFusionError;
+use pagestore_rows::convert::batch_of;
 use pagestore_rows::memory::{Demand, OUTPUT_BUFFERS, Planner};
 use pagestore_rows::{Batches, BufferManager, Driver, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
@@ -19,6 +21,8 @@ const MIN_BYTES: usize = 256 << 10;
 
 /// A worker that is ahead of its turn holds at most so much.
 const MAX_HELD_BYTES: usize = 16 << 20;
+
+const MAX_SHARED_BYTES: usize = 512 << 10;
 
 pub(crate) type Item = Result<RecordBatch, DataFusionError>;
 type Guard = Box<dyn Send>;
@@ -84,9 +88,20 @@ impl QueueSink {
 
     fn send(&self, batch: &RecordBatch) -> Result<()> {
         let rows = batch.num_rows();
+        let batch = batch_of(batch.schema_ref(), batch.columns().iter().map(unshared).collect(), rows)?;
         let mut slices =
             (0..rows).step_by(self.batch_rows).map(|row| batch.slice(row, self.batch_rows.min(rows - row)));
         slices.try_for_each(|slice| self.queue.send_blocking(Ok(slice)).map_err(|_| Error::Cancelled))
+    }
+}
+
+/// DataFusion counts all of a view's buffers against its pool, once for each batch that refers to them.
+fn unshared(array: &ArrayRef) -> ArrayRef {
+    match array.data_type() {
+        _ if array.get_buffer_memory_size() <= MAX_SHARED_BYTES => array.clone(),
+        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        _ => array.clone(),
     }
 }
 

@@ -5,6 +5,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 /// A key in a file's metadata: the types of the columns that are in its path, as a JSON object.
 pub(crate) const TYPES_KEY: &str = "pagestore:partition_types";
 
+/// What stands before the type of a column with ordered categories there.
+pub(crate) const ORDERED: &str = "ordered ";
+
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// DuckDB has written this one.

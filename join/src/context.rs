@@ -1,14 +1,16 @@
 //! What every phase and worker of a job can see.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
+use pagestore_rows::arrow::buffer::NullBuffer;
 use pagestore_rows::row::Layout;
-use pagestore_rows::{BufferManager, Driver, Result};
+use pagestore_rows::store::RowList;
+use pagestore_rows::{BufferManager, Driver, Packing, Result};
 
 use crate::plan::Plan;
-use crate::side::Side;
+use crate::side::{Side, Sides};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
@@ -16,21 +18,34 @@ pub(crate) struct Context<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) driver: &'a Driver,
     pub(crate) right: &'a RightSide,
+    /// Each is chosen by the first of its side's rows that go on pages.
+    pub(crate) packings: &'a Sides<OnceLock<Option<Packing>>>,
 }
 
 impl<'a> Context<'a> {
+    /// That of a side's wide rows.
     pub(crate) fn layout(self, side: Side) -> &'a Arc<Layout> {
         &self.plan.inputs[side].layout
     }
 
-    /// The fields of an input batch's rows, and whether any row has a NULL key.
-    pub(crate) fn fields_of(self, side: Side, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, bool)> {
+    pub(crate) fn packing(self, side: Side) -> Option<&'a Packing> {
+        self.packings[side].get()?.as_ref()
+    }
+
+    /// That of `rows`, which are narrow or wide, for as long as the job lasts.
+    pub(crate) fn layout_of(self, side: Side, rows: &RowList) -> &'a Arc<Layout> {
+        let narrow = self.packing(side).map(Packing::layout);
+        narrow.filter(|narrow| Arc::ptr_eq(narrow, rows.layout())).unwrap_or(self.layout(side))
+    }
+
+    /// The fields of an input batch's rows, and which have keys that can match unless all have.
+    pub(crate) fn fields_of(self, side: Side, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, Option<NullBuffer>)> {
         let fields = self.plan.inputs[side].fields_of(batch)?;
-        let has_null_keys = self.plan.inputs[side].has_null_keys(&fields);
+        let valid_keys = self.plan.inputs[side].valid_keys(&fields);
         if side == Side::Right {
-            self.right.note_batch(has_null_keys);
+            self.right.note_batch(valid_keys.is_some());
         }
-        Ok((fields, has_null_keys))
+        Ok((fields, valid_keys))
     }
 }
 

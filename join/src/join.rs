@@ -69,6 +69,23 @@ pub enum JoinStrategy {
     NestedLoops,
 }
 
+/// A way to be faster. None changes the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Technique {
+    /// An array takes the place of the hash index, where the keys are integers in a short range.
+    DenseKeys,
+    /// Each entry of a dictionary is looked up once.
+    Dictionaries,
+    /// A run of equal keys is looked up once.
+    Runs,
+    /// A small build side becomes Arrow arrays again, whose strings the output shares.
+    SharedColumns,
+    /// The probe side's source is told which keys cannot match.
+    Sieves,
+    /// The columns that rows only carry are stored as small codes.
+    NarrowRows,
+}
+
 pub(crate) type Predicate = Arc<dyn Fn(&RecordBatch) -> Result<BooleanArray> + Send + Sync>;
 
 /// An equi-join, described once and run on any number of inputs.
@@ -87,6 +104,7 @@ pub struct Join {
     pub(crate) strategy: JoinStrategy,
     pub(crate) victims: Arc<dyn VictimPolicy>,
     pub(crate) hasher: Hasher,
+    pub(crate) switched_off: Vec<Technique>,
 }
 
 impl Join {
@@ -102,6 +120,7 @@ impl Join {
             strategy: JoinStrategy::default(),
             victims: Arc::new(MostSpilled),
             hasher: Hasher::default(),
+            switched_off: Vec::new(),
         }
     }
 

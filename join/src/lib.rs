@@ -30,6 +30,7 @@ mod kind;
 mod memory;
 mod plan;
 mod probe;
+mod scatter;
 mod side;
 mod spill;
 

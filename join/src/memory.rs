@@ -17,6 +17,17 @@ const BLOOM: Ratio = Ratio::new(1, 8);
 const BLOOM_BYTES_FOR_UNKNOWN_INPUT: usize = 4 << 20;
 const MAX_BLOOM_BYTES: usize = 1 << 30;
 
+/// Filling a filter is next to free beside reading so many times as many rows.
+const SIFTED_PER_BUILT: u64 = 8;
+
+/// Of the spare budget, for a table's second form. A larger one has too many misses in the cache, one for each column.
+const SHARED_COLUMNS: Ratio = Ratio::new(1, 4);
+const MAX_SHARED_BYTES: usize = 48 << 20;
+
+/// An array of so many places stays in the second-level cache, however few of them are used.
+const CACHED_PLACES: usize = 128 << 10;
+const MAX_PLACES_PER_ROW: usize = 8;
+
 /// Of the spare budget, for open pages. The rest keeps full pages in memory, to become the table.
 const BUILDING: Ratio = Ratio::percent(40);
 
@@ -82,13 +93,37 @@ pub(crate) fn new_index_bytes(bytes: usize) -> usize {
     bytes + NEW_INDEX_SLACK.of(bytes).min(MAX_NEW_INDEX_SLACK)
 }
 
-/// A byte for each of about so many `rows`, or none if they are sure to fit.
-pub(crate) fn bloom_bytes(spare: usize, layout: &Layout, rows: Option<u64>) -> usize {
-    if rows.is_some_and(|rows| estimate_table_bytes(layout, rows) < STAYS_IN_MEMORY.of(spare)) {
+/// A byte for each of about so many `rows`. If they are sure to fit, there is a filter only for a source's sake, where
+/// it would get about so many `sifted_rows`.
+pub(crate) fn bloom_bytes(spare: usize, layout: &Layout, rows: Option<u64>, sifted_rows: Option<u64>) -> usize {
+    let is_sure_to_fit = rows.is_some_and(|rows| estimate_table_bytes(layout, rows) < STAYS_IN_MEMORY.of(spare));
+    if is_sure_to_fit && sifted_rows.map(|sifted| sifted / SIFTED_PER_BUILT) <= rows {
         return 0;
     }
     let wanted = rows.map_or(BLOOM_BYTES_FOR_UNKNOWN_INPUT, |rows| rows as usize).min(MAX_BLOOM_BYTES);
-    wanted.next_multiple_of(PAGE_SIZE).min(BLOOM.of(spare))
+    wanted.max(1).next_multiple_of(PAGE_SIZE).min(BLOOM.of(spare))
+}
+
+/// Whether about so many `rows` are worth making narrow. A small table is better as shared columns.
+pub(crate) fn wants_narrow_rows(spare: usize, layout: &Layout, rows: Option<u64>) -> bool {
+    match rows {
+        Some(rows) => !can_share_columns(layout.estimate_bytes(rows), spare),
+        None => BYTES_FOR_UNKNOWN_INPUT > STAYS_IN_MEMORY.of(spare),
+    }
+}
+
+/// Whether a build side of so many `bytes` may lead to spilling the probe side.
+pub(crate) fn may_spill(budget: usize, bytes: usize) -> bool {
+    bytes > STAYS_IN_MEMORY.of(budget)
+}
+
+pub(crate) fn can_share_columns(bytes: usize, spare: usize) -> bool {
+    bytes <= SHARED_COLUMNS.of(spare).min(MAX_SHARED_BYTES)
+}
+
+/// Whether an array with so many `places` suits a table of so many `rows`.
+pub(crate) fn is_dense(places: usize, rows: usize) -> bool {
+    places <= (MAX_PLACES_PER_ROW * rows).max(CACHED_PLACES)
 }
 
 /// What each worker may use while the build side comes.
@@ -139,6 +174,11 @@ pub(crate) fn diverting_bytes(probe: &Layout, rows: Option<u64>, workers: usize,
 /// What the last phase asks for, which joins the spilled pairs.
 pub(crate) fn pairing() -> Demand {
     Demand::up_to(MAX_PAIR_BYTES, FINISHING)
+}
+
+/// The most that one of so many `workers` should have to join alone, of so many `rows` in so many `pairs`.
+pub(crate) fn fair_rows(rows: usize, pairs: usize, workers: usize) -> usize {
+    (rows / (PARTITIONS_EACH * workers)).max(2 * rows / pairs.max(1))
 }
 
 /// The memory of a worker that joins spilled pairs.
@@ -198,12 +238,12 @@ mod tests {
         assert_eq!(
             table,
             [
-                (1, [(1, 4), (1, 128), (1, 383)]),
-                (2, [(2, 4), (2, 128), (2, 383)]),
-                (8, [(8, 4), (8, 128), (8, 383)]),
-                (32, [(32, 4), (32, 128), (12, 383)]),
-                (64, [(64, 4), (34, 128), (16, 292)]),
-                (128, [(128, 4), (32, 137), (32, 137)])
+                (1, [(1, 4), (1, 128), (1, 381)]),
+                (2, [(2, 4), (2, 128), (2, 381)]),
+                (8, [(8, 4), (8, 128), (8, 381)]),
+                (32, [(32, 4), (32, 128), (12, 381)]),
+                (64, [(64, 4), (33, 129), (16, 284)]),
+                (128, [(128, 4), (32, 133), (32, 133)])
             ]
         );
     }
@@ -213,7 +253,7 @@ mod tests {
         let [narrow, wide] = [DataType::Int32, DataType::Utf8].map(layout_of);
         for (threads, spare) in (1..=128).flat_map(|threads| (0..36).map(move |bits| (threads, 1 << bits))) {
             let limits = Limits::new(threads, spare, MIN_BYTES);
-            assert!(bloom_bytes(spare, &wide, Some(u64::MAX)) <= spare);
+            assert!(bloom_bytes(spare, &wide, Some(u64::MAX), None) <= spare);
 
             let (shares, plan) = building(limits, &narrow, &wide, None);
             let fan_out = plan.fan_out(Some(usize::MAX));

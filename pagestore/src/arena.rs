@@ -130,6 +130,11 @@ impl Arena {
         self.in_use.iter().enumerate().flat_map(|(chunk, &bits)| frames_of(chunk, bits))
     }
 
+    /// The same, as they are now, however the arena changes later.
+    pub(crate) fn in_use_now(&self) -> impl Iterator<Item = FrameId> + use<> {
+        self.in_use.clone().into_iter().enumerate().flat_map(|(chunk, bits)| frames_of(chunk, bits))
+    }
+
     /// Makes between one and `most` frames present. A whole chunk is returned to be touched first.
     pub(crate) fn grow(&mut self, most: usize) -> Option<FreshChunk> {
         while self.present[self.first_open_chunk] == u64::MAX {

@@ -3,13 +3,26 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::swizzling::Unswizzler;
-use crate::{BufferManager, Memory, PageList, PinnedPage};
+use crate::{BufferManager, Memory, PageList, PinnedPage, Result, page};
 
 /// The bytes of `page`, for a change that need not survive: a page with a copy in the spill store is not written again
 /// on its account. Repairing pointers is such a change.
 #[inline]
 pub fn patch(page: &mut PinnedPage) -> &mut Memory {
     page.patch()
+}
+
+/// At least one and up to `most` pages as by [`BufferManager::allocate_unzeroed`], for taking the lock once.
+///
+/// # Errors
+/// If not even one can be had.
+pub fn allocate_up_to(pages: &BufferManager, most: usize) -> Result<Vec<PinnedPage>> {
+    page::allocate_up_to(&pages.account, most)
+}
+
+/// Drops `pages`, for taking the lock once for many.
+pub fn free_together(pages: Vec<PinnedPage>) {
+    page::free_together(pages);
 }
 
 /// `unswizzler` gets each page that is pushed onto `list` from now on, just before that page is written.

@@ -213,7 +213,7 @@ impl PageList {
 
 impl Drop for PageList {
     fn drop(&mut self) {
-        self.pages.iter().for_each(|&id| page::free(&self.account, id));
+        page::free(&self.account, self.pages.make_contiguous());
     }
 }
 

@@ -209,10 +209,28 @@ fn unpin(account: &Account, id: PageId) {
     }
 }
 
-pub(crate) fn free(account: &Account, id: PageId) {
-    if account.pool.free(id) {
-        account.deposit(PAGE_SIZE);
-    }
+pub(crate) fn allocate_up_to(account: &Arc<Account>, most: usize) -> Result<Vec<PinnedPage>> {
+    let count = if most > 1 && account.withdraw(most * PAGE_SIZE).is_ok() {
+        most
+    } else {
+        account.withdraw(PAGE_SIZE).map(|()| 1)?
+    };
+    let allocated = account.pool.allocate_up_to(count);
+    account.deposit((count - allocated.as_ref().map_or(0, Vec::len)) * PAGE_SIZE);
+    Ok(allocated?.into_iter().map(|(id, frame)| PinnedPage::new(Page::from_id(account.clone(), id), frame)).collect())
+}
+
+/// Frees pages whose owners are gone.
+pub(crate) fn free(account: &Account, ids: &[PageId]) {
+    // Other threads get the lock in between.
+    const AT_ONCE: usize = 64;
+    ids.chunks(AT_ONCE).for_each(|ids| account.deposit(account.pool.free(ids) * PAGE_SIZE));
+}
+
+pub(crate) fn free_together(mut pages: Vec<PinnedPage>) {
+    let Some(account) = pages.first().map(|first| first.page.account.clone()) else { return };
+    let own = pages.extract_if(.., |pinned| Arc::ptr_eq(&pinned.page.account, &account));
+    free(&account, &own.map(|pinned| pinned.page.into_id()).collect::<Vec<_>>());
 }
 
 impl<'a> PageRef<'a> {
@@ -320,7 +338,7 @@ impl DerefMut for PinnedPage {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        free(&self.account, self.id);
+        free(&self.account, &[self.id]);
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Stats {
     pub pointers_swizzled: u64,
     /// Pointers that were turned into offsets.
     pub pointers_unswizzled: u64,
+    /// How often the manager's one lock was taken. That bounds how many cores it can serve.
+    pub locks_taken: u64,
     /// The last name given to [`BufferManager::begin_phase`](crate::BufferManager::begin_phase).
     pub phase: &'static str,
 }

@@ -173,7 +173,7 @@ impl Reading {
         inputs.into_iter().zip(types).map(|(input, types)| typed(input, &types)).collect()
     }
 
-    /// What `--types` says of each of `inputs`. A type is for those that have the column as text, or for all that have
+    /// What `--types` says of each of `inputs`. A type is for those that have the column as text or in their paths, or for all that have
     /// it if none does.
     pub fn types_for(&self, inputs: &[OpenInput]) -> Result<Vec<ColumnTypes>> {
         let mut types = vec![Vec::new(); inputs.len()];
@@ -182,9 +182,10 @@ impl Reading {
         fields.sort_by(|a, b| a.name().cmp(b.name()));
         fields.dedup_by(|a, b| a.name() == b.name());
         for (name, data_type) in syntax::types(text, &Schema::new(fields))? {
-            let is_text = inputs.iter().any(|input| input.is_text_column(&name));
+            let is_spelled = |input: &OpenInput| input.is_text_column(&name) || input.is_path_column(&name);
+            let is_text = inputs.iter().any(is_spelled);
             for (input, own) in inputs.iter().zip(&mut types) {
-                if input.schema().index_of(&name).is_ok() && input.is_text_column(&name) == is_text {
+                if input.schema().index_of(&name).is_ok() && is_spelled(input) == is_text {
                     own.push((name.clone(), data_type.clone()));
                 }
             }

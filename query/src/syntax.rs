@@ -111,28 +111,34 @@ pub fn functions(
     Scanner::list("--agg", text, |scanner| {
         let name = scanner.call().ok_or_else(|| scanner.expected("a function such as sum(column)"))?;
         let is_at_column = scanner.is_at_column(schema, &[")"]);
+        let refusal = || Error::Invalid(format!("{name} does not take distinct; count, sum and avg do"));
+        let first_of_two = |scanner: &mut Scanner<'_>, example: &str| {
+            if !is_at_column && scanner.accept("distinct") {
+                return Err(refusal());
+            }
+            let column = scanner.column(schema, &[")"])?;
+            let lack = scanner.expected(&format!("a second argument, as in {example},"));
+            scanner.expect(",").map_or(Err(lack), |()| Ok(column))
+        };
         let function = match FUNCTIONS.iter().find(|(known, ..)| *known == name) {
             _ if name == "count" && !is_at_column && (scanner.accept("*") || scanner.accept("1")) => {
                 Function::count_rows()
             }
             Some(&(_, purpose, of_all, of_distinct)) => {
-                let refusal = || Error::Invalid(format!("{name} does not take distinct; count, sum and avg do"));
                 let of =
                     if !is_at_column && scanner.accept("distinct") { of_distinct.ok_or_else(refusal)? } else { of_all };
                 let column = scanner.column(schema, &[")"])?;
                 of(argument(&column, purpose)?).named(of(column).name())
             }
             None if QUANTILE.contains(&name.as_str()) => {
-                let column = scanner.column(schema, &[")"])?;
-                scanner.expect(",")?;
+                let column = first_of_two(scanner, "quantile(x, 0.95)")?;
                 let error = scanner.expected("a fraction such as 0.95");
                 let fraction = scanner.take_until(&[',', ')']).parse().map_err(|_| error)?;
                 Function::quantile(argument(&column, Arithmetic)?, fraction)
                     .named(Function::quantile(column, fraction).name())
             }
             None if let Some(&(_, purposes, of)) = BINARY_FUNCTIONS.iter().find(|(known, ..)| *known == name) => {
-                let first = scanner.column(schema, &[")"])?;
-                scanner.expect(",")?;
+                let first = first_of_two(scanner, if name == "corr" { "corr(y, x)" } else { "arg_min(value, by)" })?;
                 let second = scanner.column(schema, &[")"])?;
                 of(argument(&first, purposes[0])?, argument(&second, purposes[1])?).named(of(first, second).name())
             }

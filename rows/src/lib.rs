@@ -56,8 +56,8 @@ pub mod victim;
 pub use arrow;
 pub use collection::{Appender, Collection, Drain};
 pub use error::{Error, Result};
-pub use facts::{Facts, Narrowed, Narrowing};
-pub use flow::{BatchReader, Batches, Canceller, Discard, Driver, Outlet, Sink, Source, Turn, Writer};
+pub use facts::{Facts, Narrowed, Narrowing, Offsets, Packing, Role};
+pub use flow::{BatchReader, Batches, Canceller, Discard, Driver, Outlet, Sieve, Sink, Source, Turn, Writer};
 pub use pagestore::{self, BufferManager};
 
 /// What the readers, writers and commands share with this crate. **Unstable**: it may change in any release.

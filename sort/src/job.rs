@@ -1,5 +1,7 @@
 //! One run of a sort, phase by phase.
 
+use std::sync::OnceLock;
+
 use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
 use pagestore_rows::memory::Planner;
 use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
@@ -7,8 +9,9 @@ use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
 use crate::memory::{self, MIN_BYTES, Merging};
 use crate::merge::{Bucket, Deliverer, Merger};
 use crate::plan::Plan;
-use crate::scatter::ScatterSink;
+use crate::scatter::{Intake, scatter_wide};
 use crate::sort::Sort;
+use crate::top::{Threshold, TopSink};
 
 impl Sort {
     /// The schema that [`run`](Self::run) gives for an input with this schema.
@@ -48,22 +51,60 @@ impl Source for SortJob {
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
         let Self { plan, input, mut planner } = *self;
-        let buckets = scatter(&plan, driver, &mut planner, input)?;
-        deliver(&plan, driver, planner, buckets, sink)
+        let narrow = OnceLock::new();
+        let (plan, buckets) = match plan.limit {
+            Some(limit) => (&plan, keep_top(&plan, driver, &mut planner, input, limit)?),
+            None => scatter(&plan, &narrow, driver, &mut planner, input)?,
+        };
+        deliver(plan, driver, planner, buckets, sink)
     }
 }
 
-/// Reads the input into ranges of keys.
-fn scatter(plan: &Plan, driver: &Driver, planner: &mut Planner, input: Batches) -> Result<Vec<Bucket>> {
+/// Reads the input into runs that have its first rows, up to the `limit`.
+fn keep_top(
+    plan: &Plan,
+    driver: &Driver,
+    planner: &mut Planner,
+    mut input: Batches,
+    limit: usize,
+) -> Result<Vec<Bucket>> {
     let pages = &planner.pages().clone();
     let rows = input.row_count_hint();
-    let max_buckets = if plan.limit.is_some() { 1 } else { plan.max_buckets };
+    let threshold = Threshold::sifting(plan, &mut input);
     let sink = input.drain_into(driver, |threads| {
         pages.begin_phase("sort: scatter");
-        let planned = planner.plan(threads, |limits| memory::scattering(limits, &plan.layout, rows, max_buckets))?;
-        Ok(ScatterSink::new(pages, plan, driver, planned, rows))
+        let (shares, _) = planner.plan(threads, |limits| memory::scattering(limits, &plan.layout, rows, 1))?;
+        Ok(TopSink::new(pages, plan, driver, shares, limit, threshold))
     })?;
-    sink.into_buckets()
+    Ok(vec![sink.into_bucket()])
+}
+
+/// Reads the input into ranges of keys. Returns them with the plan of their rows, which it leaves in `narrow` if it
+/// makes one.
+fn scatter<'a>(
+    wide: &'a Plan,
+    narrow: &'a OnceLock<Option<Plan>>,
+    driver: &Driver,
+    planner: &mut Planner,
+    input: Batches,
+) -> Result<(&'a Plan, Vec<Bucket>)> {
+    let pages = &planner.pages().clone();
+    let rows = input.row_count_hint();
+    let facts = memory::is_large(&wide.layout, rows).then(|| wide.facts_of(&input));
+    let demand = |limits| memory::scattering(limits, &wide.layout, rows, wide.max_buckets);
+    let intake = input.drain_into(driver, |threads| {
+        pages.begin_phase("sort: scatter");
+        let (shares, _) = planner.plan(threads, demand)?;
+        Ok(Intake::new(pages, wide, narrow, shares, (rows, facts)))
+    })?;
+    let (plan, buckets, wide_rows) = intake.finish()?;
+    if wide_rows.is_empty() {
+        return Ok((plan, buckets));
+    }
+    // A fact or the sample has proved false, so all rows are scattered again.
+    planner.expect_blocks(buckets.iter().map(Bucket::largest_block).chain([wide_rows.largest_block()]));
+    let (shares, _) = planner.plan(driver.threads(), demand)?;
+    Ok((wide, scatter_wide(pages, driver, shares, (plan, buckets), (wide, wide_rows))?))
 }
 
 /// Sorts each range, and writes them in order.

@@ -16,6 +16,7 @@
 //!
 //! A row's way through the crate: `scatter` puts it into a bucket for its range of keys. `run` sorts each bucket in
 //! the cache, by radix passes over the digits of its `key`. A bucket that is too large becomes several runs for `merge`.
+//! With a limit, `top` takes the place of `scatter`.
 //!
 //! For operators of your own, [`RowSort`] sorts rows that are on pages, and [`NormalizedKey`] compares them.
 
@@ -27,6 +28,7 @@ mod plan;
 mod run;
 mod scatter;
 mod sort;
+mod top;
 
 pub use key::{NormalizedKey, SortKey};
 pub use merge::RowSort;
@@ -35,5 +37,5 @@ pub use sort::{Sort, SortStrategy};
 /// What the benchmarks use. **Unstable**: it may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::sort::without_merge_path;
+    pub use crate::sort::{Technique, without};
 }

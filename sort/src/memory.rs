@@ -86,15 +86,24 @@ pub(crate) fn scattering(
     let needed = OPEN_PAGES.whole_for(Partitioner::pinned_bytes(layout, needed_buckets));
     let wanted = Partitioner::pinned_bytes(layout, max_buckets) + MAX_FOOTPRINT;
     let shares = limits.divide(Demand::up_to(wanted, SCATTERING).needing(needed));
+    (shares, Scattering::new(layout, shares.bytes_each, max_buckets))
+}
 
-    let open_pages = OPEN_PAGES.of(shares.bytes_each).min(shares.bytes_each - MIN_PIECE_FOOTPRINT);
-    let max_buckets = Partitioner::max_partitions(layout, open_pages).min(max_buckets);
-    // One more list is open while a piece becomes a run.
-    let footprint = shares.bytes_each - Partitioner::pinned_bytes(layout, max_buckets + 1);
-    (shares, Scattering { max_buckets, piece_bytes: piece_bytes(layout, footprint) })
+/// Whether about so many `rows` repay finding their facts and choosing codes.
+pub(crate) fn is_large(layout: &Layout, rows: Option<u64>) -> bool {
+    rows.is_none_or(|rows| layout.estimate_bytes(rows) > BUCKET_BYTES)
 }
 
 impl Scattering {
+    /// For a worker with so many `bytes`.
+    pub(crate) fn new(layout: &Layout, bytes: usize, max_buckets: usize) -> Self {
+        let open_pages = OPEN_PAGES.of(bytes).min(bytes - MIN_PIECE_FOOTPRINT);
+        let max_buckets = Partitioner::max_partitions(layout, open_pages).min(max_buckets);
+        // One more list is open while a piece becomes a run.
+        let footprint = bytes - Partitioner::pinned_bytes(layout, max_buckets) - Partitioner::pinned_bytes(layout, 0);
+        Self { max_buckets, piece_bytes: piece_bytes(layout, footprint) }
+    }
+
     /// How many buckets suit an input of about so many `bytes`.
     pub(crate) fn buckets(self, bytes: Option<usize>) -> usize {
         bytes.map_or(BUCKETS_FOR_UNKNOWN_INPUT, |bytes| bytes / BUCKET_BYTES).max(MIN_BUCKETS).min(self.max_buckets)
@@ -189,10 +198,10 @@ mod tests {
             [
                 (1, [(1, 1024), (1, 1024), (1, 1024)]),
                 (2, [(2, 1024), (2, 1024), (2, 1024)]),
-                (8, [(8, 756), (8, 756), (5, 1024)]),
-                (32, [(32, 177), (18, 327), (8, 756)]),
-                (64, [(64, 80), (16, 370), (16, 370)]),
-                (128, [(126, 32), (32, 177), (32, 177)])
+                (8, [(8, 748), (8, 748), (5, 1024)]),
+                (32, [(32, 172), (17, 339), (8, 748)]),
+                (64, [(64, 78), (16, 362), (16, 362)]),
+                (128, [(123, 32), (32, 172), (32, 172)])
             ]
         );
     }
@@ -204,7 +213,8 @@ mod tests {
                 let limits = Limits::new(threads, spare, MIN_BYTES);
                 let (shares, Scattering { max_buckets, piece_bytes }) = scattering(limits, &layout, None, 4096);
                 let entries = piece_bytes / layout.row_bytes() * SCRATCH_PER_ROW;
-                let open_pages = Partitioner::pinned_bytes(&layout, max_buckets + 1);
+                let open_pages =
+                    [max_buckets, 0].map(|lists| Partitioner::pinned_bytes(&layout, lists)).iter().sum::<usize>();
                 assert!(max_buckets >= 2 && open_pages + piece_bytes + entries <= shares.bytes_each, "{limits:?}");
 
                 let Shares { workers, bytes_each, .. } = limits.divide(finishing());

@@ -3,17 +3,19 @@
 //! A row holds the selected columns, then the keys that are not among them, then for a stable sort
 //! its number in the input.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pagestore_rows::row::Layout;
+use pagestore_rows::convert::batch_of;
+use pagestore_rows::row::{Column, Layout, Rows};
 use pagestore_rows::types::{canonical_floats, expect_order, find_column, find_columns, has_floats, value_type};
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
-use pagestore_rows::{Error, Result, Turn};
+use pagestore_rows::{Batches, Error, Facts, Outlet, Packing, Result, Role, Turn};
 
 use crate::key::{Order, SortKey};
-use crate::sort::{Sort, SortStrategy};
+use crate::sort::{Sort, SortStrategy, Technique};
 
 pub(crate) struct Plan {
     pub(crate) layout: Arc<Layout>,
@@ -21,10 +23,14 @@ pub(crate) struct Plan {
     pub(crate) output: SchemaRef,
     pub(crate) limit: Option<usize>,
     pub(crate) strategy: SortStrategy,
-    pub(crate) has_merge_path: bool,
+    switched_off: Vec<Technique>,
     pub(crate) max_buckets: usize,
     pub(crate) victims: Arc<dyn VictimPolicy>,
     origins: Vec<Origin>,
+    /// Each with its field.
+    pub(crate) keys: Vec<(usize, SortKey)>,
+    /// If `layout` is narrow.
+    pub(crate) packing: Option<Packing>,
 }
 
 /// Where a field of the row comes from.
@@ -74,10 +80,12 @@ impl Plan {
             output: Arc::new(input.project(&selected)?),
             limit: sort.limit,
             strategy: sort.strategy,
-            has_merge_path: sort.has_merge_path,
+            switched_off: sort.switched_off.clone(),
             max_buckets: sort.max_buckets,
             victims: sort.victims.clone(),
             origins,
+            keys,
+            packing: None,
         })
     }
 
@@ -89,14 +97,72 @@ impl Plan {
             output: Arc::new(Schema::empty()),
             limit: None,
             strategy: SortStrategy::KWay,
-            has_merge_path: true,
+            switched_off: Vec::new(),
             max_buckets: 1,
             victims: Arc::new(MostSpilled),
             origins: Vec::new(),
+            keys: Vec::new(),
+            packing: None,
         }
     }
 
-    /// One array for each field of the row.
+    pub(crate) fn uses(&self, technique: Technique) -> bool {
+        !self.switched_off.contains(&technique)
+    }
+
+    /// The input column that a `field` has as it is.
+    pub(crate) fn column_of(&self, field: usize) -> Option<usize> {
+        if let Origin::Column(column) = self.origins[field] { Some(column) } else { None }
+    }
+
+    /// What `input` knows about each field.
+    pub(crate) fn facts_of(&self, input: &Batches) -> Vec<Facts> {
+        let facts = |field: usize| self.column_of(field).map(|column| input.facts(column)).unwrap_or_default();
+        (0..self.origins.len()).map(facts).collect()
+    }
+
+    /// The same sort of narrow rows, if the `facts` and a `sample` of the fields allow those.
+    pub(crate) fn narrow(&self, facts: &[Facts], sample: &[ArrayRef]) -> Option<Self> {
+        let role =
+            |field: usize| self.keys.iter().find(|(own, _)| *own == field).map_or(Role::Carried, |(_, key)| key.role());
+        let roles: Vec<_> = (0..self.origins.len()).map(role).collect();
+        let packing = Packing::new(&self.layout, &roles, facts, sample)?;
+        let layout = packing.layout().clone();
+        Some(Self {
+            order: Order::new(self.keys.iter().map(|(field, key)| (layout.columns()[*field], key))),
+            layout,
+            output: self.output.clone(),
+            switched_off: self.switched_off.clone(),
+            victims: self.victims.clone(),
+            origins: self.origins.clone(),
+            keys: self.keys.clone(),
+            packing: Some(packing),
+            ..*self
+        })
+    }
+
+    /// Each key that has a known range, by the `facts` of the fields, as it is stored.
+    pub(crate) fn key_ranges(&self, facts: &[Facts]) -> Vec<(Column, RangeInclusive<i64>)> {
+        let range = |field: usize| match &self.packing {
+            Some(packing) if packing.narrowing().is_narrow(field) => packing.narrowing().range_of_codes(field),
+            _ => facts.get(field)?.range(),
+        };
+        let keys = self.keys.iter().filter(|_| self.uses(Technique::KnownRanges));
+        keys.filter_map(|&(field, _)| Some((self.layout.columns()[field], range(field)?))).collect()
+    }
+
+    /// Passes sorted `rows` on as batches.
+    pub(crate) fn write(&self, outlet: &mut Outlet<'_>, rows: Rows<'_>) -> Result<()> {
+        let Some(packing) = &self.packing else {
+            return rows.for_each_batch(|rows| outlet.write(rows.to_batch(&self.output)?));
+        };
+        packing.for_each_batch(rows, |rows| {
+            let columns = (0..self.output.fields().len()).map(|field| packing.column(rows, field));
+            outlet.write(batch_of(&self.output, columns.collect::<Result<_>>()?, rows.len())?)
+        })
+    }
+
+    /// One array for each field of the wide row.
     pub(crate) fn fields_of(
         &self,
         batch: &RecordBatch,

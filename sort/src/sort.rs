@@ -18,6 +18,19 @@ pub enum SortStrategy {
     Cascade,
 }
 
+/// A way to be faster. None changes the answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Technique {
+    /// Several threads share each merge.
+    MergePath,
+    /// Columns are stored as small codes.
+    NarrowRows,
+    /// A key that is in order is split by its known range, since its first rows say nothing of the others.
+    KnownRanges,
+    /// A sort with a limit tells its source which rows are too bad to matter.
+    Sieve,
+}
+
 /// A sort, described once and run on any number of inputs.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -27,7 +40,7 @@ pub struct Sort {
     pub(crate) limit: Option<usize>,
     pub(crate) is_stable: bool,
     pub(crate) strategy: SortStrategy,
-    pub(crate) has_merge_path: bool,
+    pub(crate) switched_off: Vec<Technique>,
     pub(crate) max_buckets: usize,
     pub(crate) victims: Arc<dyn VictimPolicy>,
 }
@@ -42,7 +55,7 @@ impl Sort {
             limit: None,
             is_stable: false,
             strategy: SortStrategy::default(),
-            has_merge_path: true,
+            switched_off: Vec::new(),
             max_buckets: 1024,
             victims: Arc::new(MostSpilled),
         }
@@ -81,7 +94,8 @@ impl Sort {
     }
 }
 
-/// Leaves each merge to one thread, to measure what Merge Path gains.
-pub fn without_merge_path(sort: Sort) -> Sort {
-    Sort { has_merge_path: false, ..sort }
+/// Lets an experiment or a test do without a technique.
+pub fn without(mut sort: Sort, technique: Technique) -> Sort {
+    sort.switched_off.push(technique);
+    sort
 }

@@ -64,6 +64,16 @@ pub fn stream(batch: &RecordBatch) -> Batches {
     Batches::from_batches(batch.schema(), slices)
 }
 
+/// `batch` in slices that are all long enough to be taken for a sample.
+pub fn even_stream(batch: &RecordBatch) -> Batches {
+    Batches::from_batches(batch.schema(), even_slices(batch))
+}
+
+pub(crate) fn even_slices(batch: &RecordBatch) -> Vec<RecordBatch> {
+    let rows = batch.num_rows();
+    (0..rows).step_by(2000).map(|start| batch.slice(start, 2000.min(rows - start))).collect()
+}
+
 /// `len` values, drawn from about `distinct`.
 pub fn random_array(
     random: &mut Rng,

@@ -58,7 +58,7 @@ fn the_manager_counts_its_own_tables() {
 
 fn batch_at(start: i64) -> RecordBatch {
     let keys = (start..start + 2000).map(|row| row * 7919 % 1_000_003);
-    let texts = StringArray::from_iter_values(keys.clone().map(|key| format!("{key:>60}")));
+    let texts = StringArray::from_iter_values(keys.clone().map(|key| format!("{key:<60}")));
     table([("k", Arc::new(Int64Array::from_iter_values(keys)) as ArrayRef), ("text", Arc::new(texts) as ArrayRef)])
 }
 

@@ -72,6 +72,11 @@ impl<'a> Expansion<'a> {
         }
     }
 
+    /// Whether the values of several input columns take turns in the column with this `name`.
+    pub(super) fn is_shared(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.name == name && column.sources.len() > 1)
+    }
+
     pub(super) fn copies(&self) -> usize {
         self.tagged.len() + usize::from(self.has_plain_copy)
     }
@@ -94,7 +99,8 @@ impl<'a> Expansion<'a> {
 
         let copied = input.flat_map_batches(expanded.clone(), move |batch, each| {
             let len = batch.num_rows();
-            tags.clone().try_for_each(|copy| {
+            // The copies with values go first, because their keys are the ones to make narrow.
+            tags.clone().rev().try_for_each(|copy| {
                 let arrays = columns.iter().map(|Column { sources, .. }| {
                     match sources.iter().find(|(tag, _)| tag.is_none_or(|tag| tag == copy)) {
                         Some(&(_, source)) => batch.column(source).clone(),
@@ -115,8 +121,6 @@ impl<'a> Expansion<'a> {
 
 fn facts_of(column: &Column, input: &Batches) -> Facts {
     // What only plain functions read is no key.
-    let ranges = column.sources.iter().map(|&(tag, source)| (tag != Some(0)).then(|| input.facts(source).range())?);
-    let union = ranges
-        .reduce(|all, one| all.zip(one).map(|(all, one)| *all.start().min(one.start())..=*all.end().max(one.end())));
-    union.flatten().map_or_else(Facts::default, |range| Facts::default().with_range(range))
+    let facts = |&(tag, source): &(_, usize)| if tag == Some(0) { Facts::default() } else { input.facts(source) };
+    column.sources.iter().map(facts).reduce(Facts::union).unwrap_or_default()
 }

@@ -64,7 +64,9 @@ pub(crate) fn run(aggregate: &Aggregate, pages: &BufferManager, input: Batches) 
         last.functions.iter_mut().for_each(|function| function.tag = None);
     } else {
         // The first batch is one copy, whose values say nothing of the others'.
-        first.keys[aggregate.keys.len()..].iter_mut().for_each(|values| values.may_narrow = false);
+        first.keys[aggregate.keys.len()..]
+            .iter_mut()
+            .for_each(|values| values.may_narrow = !expansion.is_shared(&values.column));
         first.keys.push(TAG.into());
         last.tags = Some(TAG.into());
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use pagestore_rows::arrow::compute::take;
+use pagestore_rows::arrow::compute::{cast, take};
 use pagestore_rows::arrow::datatypes::{ArrowNativeType, DataType, FieldRef};
 use pagestore_rows::row::{Column, ColumnKind, Row, Rows};
 use pagestore_rows::store::RowBuffer;
@@ -14,7 +14,7 @@ use pagestore_rows::types::{StandIn, canonical_floats, value_type};
 
 use super::binder::{Binder, Finisher};
 use super::numbers::rank_of;
-use super::state::{Inputs, State, without_nulls};
+use super::state::{Inputs, NO_GROUP, State, are_clustered, without_nulls};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Extreme {
@@ -70,7 +70,13 @@ pub(super) fn bind(binder: &mut Binder<'_>, extreme: Extreme, by: usize, carried
 /// A row counts only if it has both the value to compare and the value to carry.
 fn null_where_null(values: &ArrayRef, other: &ArrayRef) -> Result<ArrayRef> {
     let Some(nulls) = other.logical_nulls() else { return Ok(values.clone()) };
-    Ok(take(values, &UInt32Array::new((0..values.len() as u32).collect(), Some(nulls)), None)?)
+    // Arrow's `take` makes no NULLs in runs.
+    let plain = match values.data_type() {
+        DataType::RunEndEncoded(_, plain) => cast(values, plain.data_type())?,
+        _ => values.clone(),
+    };
+    let taken = take(&plain, &UInt32Array::new((0..values.len() as u32).collect(), Some(nulls)), None)?;
+    Ok(cast(&taken, values.data_type())?)
 }
 
 fn is_plain_number(data_type: &DataType) -> bool {
@@ -221,14 +227,26 @@ fn keep_numbers<T: Pod>(
     // The NULL bits come after all values.
     let nulls_at = to.null_byte - to.offset;
     let mut cells = groups.cells(to.offset, nulls_at + 1);
-    for (&group, &value) in targets.iter().zip(values) {
-        let Some(cell) = cells.get_mut(group as usize) else { continue };
+    let keep = |cell: &mut [u8], &value: &T| {
         let best: T = bytemuck::pod_read_unaligned(&cell[..size_of::<T>()]);
         let is_better = beats(value, best) | (cell[nulls_at] & to.null_mask != 0);
         let best = std::hint::select_unpredictable(is_better, value, best);
         cell[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&best));
         cell[nulls_at] &= !to.null_mask;
+    };
+    if !are_clustered(targets) {
+        return cells.for_each(targets, values.iter(), keep);
     }
+    // Only the best of each run meets the state.
+    let (mut current, mut best) = (NO_GROUP, T::zeroed());
+    for (&group, &value) in targets.iter().zip(values) {
+        if group != current {
+            cells.get_mut(current as usize).into_iter().for_each(|cell| keep(cell, &best));
+            (current, best) = (group, value);
+        }
+        best = std::hint::select_unpredictable(beats(value, best), value, best);
+    }
+    cells.get_mut(current as usize).into_iter().for_each(|cell| keep(cell, &best));
 }
 
 struct Challenge<'a> {

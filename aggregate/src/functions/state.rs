@@ -76,15 +76,57 @@ impl<'a, S: Pod> Targets<'a, S> {
     #[inline(always)]
     pub(super) fn fold<T>(self, values: impl Iterator<Item = T>, step: impl Fn(&mut S, T)) {
         let Self { mut cells, groups, .. } = self;
-        for (&group, value) in groups.iter().zip(values) {
-            if let Some(cell) = cells.get_mut(group as usize) {
+        if are_clustered(groups) {
+            return fold_runs(&mut cells, groups, values, step);
+        }
+        cells.for_each(
+            groups,
+            values,
+            #[inline(always)]
+            |cell, value| {
                 let cell = &mut cell[..size_of::<S>()];
                 let mut state: S = bytemuck::pod_read_unaligned(cell);
                 step(&mut state, value);
                 cell.copy_from_slice(bytemuck::bytes_of(&state));
-            }
-        }
+            },
+        );
     }
+}
+
+/// Whether the first rows come in runs that are long enough to repay a wrong guess at the end of each.
+pub(super) fn are_clustered(groups: &[u32]) -> bool {
+    const SAMPLE_ROWS: usize = 256;
+    const MIN_RUN_ROWS: usize = 10;
+    let sample = &groups[..groups.len().min(SAMPLE_ROWS)];
+    MIN_RUN_ROWS * sample.windows(2).filter(|pair| pair[0] != pair[1]).count() < sample.len()
+}
+
+/// The state stays in registers for the length of a run. Otherwise each row would wait for the store of the one before.
+#[inline(always)]
+fn fold_runs<S: Pod, T>(
+    cells: &mut Cells<'_>,
+    groups: &[u32],
+    values: impl Iterator<Item = T>,
+    step: impl Fn(&mut S, T),
+) {
+    let (mut current, mut state) = (NO_GROUP, S::zeroed());
+    let store = |cells: &mut Cells<'_>, group: u32, state: S| {
+        if let Some(cell) = cells.get_mut(group as usize) {
+            cell[..size_of::<S>()].copy_from_slice(bytemuck::bytes_of(&state));
+        }
+    };
+    for (&group, value) in groups.iter().zip(values) {
+        if group == NO_GROUP {
+            continue;
+        }
+        if group != current {
+            store(cells, std::mem::replace(&mut current, group), state);
+            let cell = cells.get_mut(group as usize).expect("the group is in the table");
+            state = bytemuck::pod_read_unaligned(&cell[..size_of::<S>()]);
+        }
+        step(&mut state, value);
+    }
+    store(cells, current, state);
 }
 
 /// Which rows a [`Fixed`] state is updated from.

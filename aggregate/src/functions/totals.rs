@@ -59,8 +59,44 @@ pub(super) fn sum(binder: &mut Binder<'_>, column: usize, name: &str) -> Result<
         ref unsigned if unsigned.is_unsigned_integer() => {
             exact.sum::<UInt64Type>(DataType::UInt64, |total| total.to_i128()?.try_into().ok())
         }
+        DataType::Boolean | DataType::Int8 | DataType::Int16 | DataType::Int32 => {
+            short_sum(binder, argument, count, name)
+        }
         _ => exact.sum::<Int64Type>(DataType::Int64, |total| total.to_i128()?.try_into().ok()),
     })
+}
+
+/// A sum of integers of up to 32 bits, in half the bytes of an exact total. Only over 4 billion can overflow on the way.
+fn short_sum(binder: &mut Binder<'_>, argument: usize, count: Option<usize>, name: &str) -> (DataType, Finisher) {
+    const OVERFLOWED: i64 = i64::MIN;
+    #[inline(always)]
+    fn add(total: &mut i64, value: i64) {
+        match total.checked_add(value) {
+            Some(sum) if *total != OVERFLOWED => *total = sum,
+            _ => {
+                std::hint::cold_path();
+                *total = OVERFLOWED;
+            }
+        }
+    }
+    let update = |targets: Targets<'_, i64>, arrays: &[ArrayRef]| {
+        match arrays[0].as_primitive_opt::<Int32Type>() {
+            Some(values) => targets.fold(values.values().iter().map(|&value| value.into()), add),
+            None => targets.fold(integers(&arrays[0]).iter().copied(), add),
+        }
+        Ok(())
+    };
+    let combine = |total: &mut i64, &other: &i64| if other == OVERFLOWED { *total = other } else { add(total, other) };
+    let state = binder.share("short total", binder.source([argument]), |source| Fixed::new(source, update, combine));
+    let name = name.to_owned();
+    let finish = move |groups: Rows<'_>| {
+        let sums = Int64Array::new(states_of(groups, state).collect(), nulls(groups, count));
+        if sums.values().contains(&OVERFLOWED) {
+            return Err(Error::Overflow { column: name.clone(), data_type: DataType::Int64 });
+        }
+        Ok(Arc::new(sums) as ArrayRef)
+    };
+    (DataType::Int64, Box::new(finish))
 }
 
 pub(super) fn avg(binder: &mut Binder<'_>, column: usize) -> Result<(DataType, Finisher)> {

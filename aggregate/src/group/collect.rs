@@ -3,19 +3,22 @@
 //! The first batch decides whether the keys become narrow. Inputs whose keys then prove too wide are set aside, and
 //! are collected by themselves afterwards. No group has rows of both sorts.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::compute::{filter, not};
 use pagestore_rows::convert::Stage;
+use pagestore_rows::hash::Runs;
 use pagestore_rows::store::{BLOCK_BYTES, RowAppender, RowList};
-use pagestore_rows::{BufferManager, Driver, Facts, Result, Sink, Turn, Writer};
+use pagestore_rows::{BufferManager, Driver, Facts, Narrowed, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
 use super::columns::ColumnFeeder;
 use super::grouper::{Grouper, Task};
 use super::overflow::{Overflow, Partition};
 use super::table::Table;
+use crate::aggregate::Technique;
 use crate::memory::{Collecting, SMALL_TABLE_BYTES};
 use crate::plan::{Layouts, Plan};
 
@@ -61,17 +64,14 @@ impl<'a> Collector<'a> {
         Ok(collected)
     }
 
-    fn collect_misfits(&self, driver: &Driver, mut misfits: RowList) -> Result<Vec<Partition>> {
+    fn collect_misfits(&self, driver: &Driver, misfits: RowList) -> Result<Vec<Partition>> {
         let overflow = self.overflow_for(&self.plan.wide);
         // No share has room to pin rows that are longer than a block.
         let most = if misfits.largest_block() > BLOCK_BYTES { 1 } else { self.memory.workers };
         let workers = misfits.bytes().div_ceil(SMALL_TABLE_BYTES).min(most);
         let grouper = |_| self.grouper(&self.plan.wide, &overflow, Some(misfits.len() / workers));
         let mut groupers = (0..workers).map(grouper).collect::<Result<Vec<_>>>()?;
-        let blocks = std::iter::from_fn(|| {
-            (!misfits.is_empty()).then(|| misfits.read_ahead().and_then(|()| misfits.pin_front(1)))
-        });
-        driver.share(&mut groupers, blocks, |grouper, block| {
+        driver.share(&mut groupers, misfits.into_blocks(), |grouper, block| {
             block?.pages().try_for_each(|rows| grouper.push(rows).map(drop))
         })?;
         driver.run(groupers, Grouper::hand_over)?;
@@ -116,7 +116,41 @@ struct GroupWriter<'a, 'sink> {
     misfits: Option<(Stage, RowAppender)>,
 }
 
-impl GroupWriter<'_, '_> {
+impl<'a, 'sink> GroupWriter<'a, 'sink> {
+    fn start(&mut self, layouts: &'a Layouts) -> Result<&mut (ColumnFeeder<'a>, Grouper<'a, 'sink>)> {
+        let collector @ &Collector { pages, plan, memory, .. } = self.collector;
+        Ok(match &mut self.started {
+            Some(started) => started,
+            unstarted => {
+                let overflow = collector.overflow.get_or_init(|| collector.overflow_for(layouts));
+                let rows = collector.row_count_hint.map(|rows| rows as usize / memory.workers);
+                let feeder = ColumnFeeder::new(pages, plan, layouts, memory.dense_bytes);
+                unstarted.insert((feeder, collector.grouper(layouts, overflow, rows)?))
+            }
+        })
+    }
+
+    /// Takes the rows by runs of equal keys, and returns those that are left. `None` if it takes none so.
+    fn push_runs(&mut self, layouts: &'a Layouts, fields: &[ArrayRef]) -> Result<Option<Vec<Range<usize>>>> {
+        let plan = self.collector.plan;
+        let (keys, arguments) = fields.split_at(plan.keys.len());
+        let may_pay = plan.uses(Technique::Runs) && plan.updates_from_columns() && !self.start(layouts)?.1.is_passing();
+        let Some(runs) = may_pay.then(|| Runs::of(keys)).flatten() else { return Ok(None) };
+        let mut keys = runs.first_rows(keys)?;
+        if let Some(narrowing) = &layouts.narrowing {
+            let Narrowed { columns, misfits: None } = narrowing.encode(&keys)? else { return Ok(None) };
+            keys = columns;
+        }
+        let (feeder, grouper) = self.start(layouts)?;
+        feeder.push_runs(grouper, (&runs, &keys), arguments).map(Some)
+    }
+
+    fn push(&mut self, layouts: &'a Layouts, mut fields: Vec<ArrayRef>, len: usize) -> Result<()> {
+        let len = self.narrow(layouts, &mut fields, len)?;
+        let (feeder, grouper) = self.start(layouts)?;
+        feeder.push(grouper, &fields, len)
+    }
+
     /// Makes the keys among `fields` narrow, if `layouts` are. Sets the rows aside that do not fit, and counts the others.
     fn narrow(&mut self, layouts: &Layouts, fields: &mut Vec<ArrayRef>, len: usize) -> Result<usize> {
         let Some(narrowing) = &layouts.narrowing else { return Ok(len) };
@@ -141,20 +175,15 @@ impl GroupWriter<'_, '_> {
 
 impl Writer for GroupWriter<'_, '_> {
     fn write(&mut self, batch: RecordBatch, _: &Turn<'_>) -> Result<()> {
-        let collector @ &Collector { pages, plan, memory, .. } = self.collector;
-        let mut fields = plan.fields_of(&batch)?;
-        let layouts = collector.layouts_for(&fields[..plan.keys.len()]);
-        let len = self.narrow(layouts, &mut fields, batch.num_rows())?;
-        let (feeder, grouper) = match &mut self.started {
-            Some(started) => started,
-            unstarted => {
-                let overflow = collector.overflow.get_or_init(|| collector.overflow_for(layouts));
-                let rows = collector.row_count_hint.map(|rows| rows as usize / memory.workers);
-                let feeder = ColumnFeeder::new(pages, plan, layouts, memory.dense_bytes);
-                unstarted.insert((feeder, collector.grouper(layouts, overflow, rows)?))
-            }
+        let plan = self.collector.plan;
+        let fields = plan.fields_of(&batch)?;
+        let layouts = self.collector.layouts_for(&fields[..plan.keys.len()]);
+        let Some(left_over) = self.push_runs(layouts, &fields)? else {
+            return self.push(layouts, fields, batch.num_rows());
         };
-        feeder.push(grouper, &fields, len)
+        left_over.into_iter().try_for_each(|rows| {
+            self.push(layouts, fields.iter().map(|array| array.slice(rows.start, rows.len())).collect(), rows.len())
+        })
     }
 
     fn finish(self: Box<Self>) -> Result<()> {

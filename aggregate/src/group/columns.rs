@@ -2,13 +2,17 @@
 //!
 //! | the keys are | rows are made of |
 //! |---|---|
+//! | in runs | the first key of each |
 //! | [dense](super::dense) | only the inputs whose keys are new |
 //! | hashed | the keys |
 //! | passing the table by, or about to fill it | all inputs |
 
+use std::ops::Range;
+
 use pagestore_rows::arrow::array::{ArrayRef, UInt32Array};
 use pagestore_rows::arrow::compute::take_arrays;
 use pagestore_rows::convert::Stage;
+use pagestore_rows::hash::Runs;
 use pagestore_rows::{BufferManager, Result};
 
 use super::dense::DenseKeys;
@@ -50,6 +54,28 @@ impl<'a> ColumnFeeder<'a> {
             let fields: Vec<_> = fields.iter().map(|array| array.slice(start, keys.len())).collect();
             self.inputs.for_each_chunk(&fields, keys.len(), |rows, _| grouper.push(rows).map(drop))
         })
+    }
+
+    /// Takes inputs whose `keys` are given once for each of their `runs`. Returns the rows that found no room.
+    pub(super) fn push_runs(
+        &mut self,
+        grouper: &mut Grouper<'_, '_>,
+        (runs, keys): (&Runs, &[ArrayRef]),
+        arguments: &[ArrayRef],
+    ) -> Result<Vec<Range<usize>>> {
+        let mut left_over = Vec::new();
+        self.keys.for_each_chunk(keys, keys[0].len(), |keys, first_run| {
+            let rows = runs.start(first_run)..runs.start(first_run + keys.len());
+            let Some(of_runs) = grouper.number_runs(keys, rows.len()) else {
+                left_over.push(rows);
+                return Ok(());
+            };
+            self.groups.clear();
+            runs.expand(first_run, of_runs, &mut self.groups);
+            let arrays: Vec<_> = arguments.iter().map(|array| Some(array.slice(rows.start, rows.len()))).collect();
+            grouper.update(&self.groups, &arrays)
+        })?;
+        Ok(left_over)
     }
 
     fn push_dense(&mut self, grouper: &mut Grouper<'_, '_>, fields: &[ArrayRef]) -> Result<()> {

@@ -5,7 +5,7 @@
 
 use pagestore_rows::arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, downcast_integer_array};
 use pagestore_rows::arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, DataType, Date32Type};
-use pagestore_rows::cpu::vectorized;
+use pagestore_rows::cpu::{gather, vectorized};
 use pagestore_rows::pagestore::Span;
 use pagestore_rows::{BufferManager, Result};
 
@@ -97,10 +97,8 @@ impl<'a> DenseKeys<'a> {
                 digit.append(key, key.as_boolean().values().iter().map(u32::from), &mut self.codes)
             });
         }
-        let array = array.as_slice::<u32>();
         groups.clear();
-        groups.extend(self.codes.iter().map(|&code| array[code as usize]));
-        Ok(true)
+        Ok(gather(array.as_slice(), &self.codes, groups).is_some())
     }
 
     /// Notes the group of a `row` of the last lookup.

@@ -59,6 +59,8 @@ pub(super) struct Grouper<'a, 'overflow> {
     rows_to_pass: usize,
     recent_rows: usize,
     recent_hits: usize,
+    /// Of those hits, the ones that only followed an equal key. They say nothing of the groups to come.
+    recent_followers: usize,
 }
 
 impl<'a, 'overflow> Grouper<'a, 'overflow> {
@@ -83,6 +85,7 @@ impl<'a, 'overflow> Grouper<'a, 'overflow> {
             rows_to_pass,
             recent_rows: 0,
             recent_hits: 0,
+            recent_followers: 0,
         }
     }
 
@@ -130,10 +133,27 @@ impl<'a, 'overflow> Grouper<'a, 'overflow> {
         Ok(true)
     }
 
+    /// The number of the group of each of `keys`, which start runs of so many `rows` in all, if the table has room.
+    pub(super) fn number_runs(&mut self, keys: Rows<'_>, rows: usize) -> Option<&[u32]> {
+        if self.is_passing() || !self.table.fits(self.table.load_of(keys)) {
+            return None;
+        }
+        let groups_before = self.table.groups().len();
+        self.table.number(keys);
+        self.note(rows, groups_before);
+        self.recent_followers += rows - keys.len();
+        Some(self.table.group_of_row())
+    }
+
+    /// Adds inputs to the groups that [`number_runs`](Self::number_runs) has given.
+    pub(super) fn update(&mut self, targets: &[u32], arrays: &[Option<ArrayRef>]) -> Result<()> {
+        self.plan.update(self.table.groups_mut(), targets, arrays, None)
+    }
+
     /// Takes the inputs whose groups are known, which are so many of the `targets`.
     pub(super) fn push_known(&mut self, targets: &[u32], known: usize, arrays: &[Option<ArrayRef>]) -> Result<()> {
         self.note(known, self.table.groups().len());
-        self.plan.update(self.table.groups_mut(), targets, arrays, None)
+        self.update(targets, arrays)
     }
 
     /// Ends the first level, which leaves all groups to the next.
@@ -162,6 +182,7 @@ impl<'a, 'overflow> Grouper<'a, 'overflow> {
         if self.recent_rows >= RECENT_ROWS {
             self.recent_rows /= 2;
             self.recent_hits /= 2;
+            self.recent_followers /= 2;
         }
         self.recent_rows += rows;
         self.recent_hits += rows - (self.table.groups().len() - groups_before);
@@ -177,6 +198,7 @@ impl<'a, 'overflow> Grouper<'a, 'overflow> {
         self.table.reset(self.overflow.hasher(), groups.len());
         self.recent_rows = 0;
         self.recent_hits = 0;
+        self.recent_followers = 0;
         self.generation += 1;
         Ok(())
     }
@@ -204,9 +226,11 @@ impl<'a, 'overflow> Grouper<'a, 'overflow> {
         }
         // If rows fall on groups at random, the share that hits is the share of groups that is known.
         let hit_rate = self.recent_hits as f64 / self.recent_rows.max(1) as f64;
-        let all_groups = (groups as f64 / hit_rate) as usize;
+        let lookups = (self.recent_rows - self.recent_followers).max(1);
+        let known_share = (self.recent_hits - self.recent_followers) as f64 / lookups as f64;
+        let all_groups = (groups as f64 / known_share) as usize;
         let size = Table::size_to_hold(layouts, capacity);
-        let wanted = (size as f64 / hit_rate) as usize;
+        let wanted = (size as f64 / known_share) as usize;
         // The old table lives until the new one has its groups.
         let most = self.task.max_table_bytes.saturating_sub(size);
         let will_recur = self.task.rows.is_none_or(|left| left / ROWS_PER_NEW_GROUP >= all_groups - groups);

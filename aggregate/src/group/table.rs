@@ -7,21 +7,14 @@ use pagestore_rows::arrow::array::ArrayRef;
 use pagestore_rows::cpu::specialized;
 use pagestore_rows::hash::{Bin, Guess, HashIndex, Hasher, Indexed, LOOKUPS_AT_ONCE, Lookups};
 use pagestore_rows::pagestore::Span;
-use pagestore_rows::row::{Bump, Row, Rows};
+use pagestore_rows::row::{Row, Rows};
 use pagestore_rows::store::RowBuffer;
 use pagestore_rows::{BufferManager, Result};
 
-use crate::aggregate::Technique;
 use crate::memory::CHUNK_IN_TABLE;
 use crate::plan::{Layouts, Plan};
 
 const MIN_INDEXED: usize = 4096;
-
-/// Keys count as clustered if their runs are so long on average.
-const MIN_RUN_ROWS: usize = 2;
-
-/// So many rows of each chunk say whether the next is likely to be clustered.
-const SAMPLE_ROWS: usize = 64;
 
 pub(super) struct Table<'a> {
     plan: &'a Plan,
@@ -35,7 +28,6 @@ pub(super) struct Table<'a> {
     hashes: Vec<u64>,
     group_of_row: Vec<u32>,
     lookups: Lookups,
-    is_clustered: bool,
 }
 
 /// What some rows would take if each were a new group.
@@ -66,7 +58,6 @@ impl<'a> Table<'a> {
             hashes: Vec::new(),
             group_of_row: Vec::new(),
             lookups: Lookups::default(),
-            is_clustered: false,
         })
     }
 
@@ -146,42 +137,12 @@ impl<'a> Table<'a> {
     }
 
     /// Finds the group of each row, or makes an empty one.
-    fn number(&mut self, rows: Rows<'_>) {
+    pub(super) fn number(&mut self, rows: Rows<'_>) {
         if self.groups.len() + rows.len() > self.indexed {
             self.reindex(2 * (self.groups.len() + rows.len()));
         }
         self.group_of_row.clear();
-        if self.is_clustered {
-            self.number_runs(rows);
-        } else {
-            rows.chunks(LOOKUPS_AT_ONCE).for_each(|rows| self.number_few(rows));
-        }
-        let sample = &self.group_of_row[..rows.len().min(SAMPLE_ROWS)];
-        self.is_clustered =
-            MIN_RUN_ROWS * sample.chunk_by(u32::eq).count() <= sample.len() && self.plan.uses(Technique::Runs);
-    }
-
-    /// Looks up only the first row of each run of equal keys.
-    fn number_runs(&mut self, rows: Rows<'_>) {
-        let mut starts = vec![0; rows.len() + 1];
-        let mut run_of_row = vec![0; rows.len()];
-        let runs = specialized(
-            rows.layout().key_words(),
-            #[inline(always)]
-            |key_words| {
-                // Each row is written down as the start of the next run, and stays there only if it is one.
-                let mut runs = rows.len().min(1);
-                for (row, (before, own)) in (1..).zip(rows.iter().zip(rows.iter().skip(1))) {
-                    starts[runs] = row;
-                    runs += usize::from(before.key_of(key_words) != own.key_of(key_words));
-                    run_of_row[row as usize] = runs as u32 - 1;
-                }
-                runs
-            },
-        );
-        rows.select(&starts[..runs], &Bump::new()).chunks(LOOKUPS_AT_ONCE).for_each(|rows| self.number_few(rows));
-        run_of_row.iter_mut().for_each(|run| *run = self.group_of_row[*run as usize]);
-        self.group_of_row = run_of_row;
+        rows.chunks(LOOKUPS_AT_ONCE).for_each(|rows| self.number_few(rows));
     }
 
     fn number_few(&mut self, rows: Rows<'_>) {

@@ -2,7 +2,9 @@
 
 mod cases;
 mod oracle;
+mod properties;
 mod spilling;
+mod techniques;
 
 use std::sync::Arc;
 

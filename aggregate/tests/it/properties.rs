@@ -1,86 +1,14 @@
-use std::collections::{BTreeMap, BTreeSet};
+//! Random tables of every type and size.
+
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use pagestore_rows::arrow::array::{Float64Array, Int16Array, Int64Array, StringViewArray};
-use pagestore_rows::arrow::datatypes::{DataType, i256};
+use pagestore_rows::arrow::array::{Int16Array, Int64Array, StringViewArray};
+use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_testkit::{all_types, random_array, random_table};
 
+use crate::oracle::*;
 use crate::*;
-
-/// A function, the column that it reads, and its result for that column's values without NULLs.
-type Checked = (Function, usize, fn(&[Value]) -> Value);
-
-fn total(values: &[Value]) -> Value {
-    let number =
-        |value: &Value| if let Value::Int(number) = value { *number } else { panic!("{value:?} is not exact") };
-    values.iter().map(number).reduce(i256::wrapping_add).map_or(Value::Null, Value::Int)
-}
-
-fn floats(values: &[Value]) -> Vec<f64> {
-    values.iter().flat_map(Value::as_float).collect()
-}
-
-fn mean(values: &[Value]) -> Value {
-    if values.is_empty() { Value::Null } else { (floats(values).iter().sum::<f64>() / values.len() as f64).into() }
-}
-
-fn variance(values: &[Value], lost: usize) -> Option<f64> {
-    let mean = mean(values).as_float().filter(|_| values.len() > lost)?;
-    Some(floats(values).iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - lost) as f64)
-}
-
-fn median(values: &[Value]) -> Value {
-    let mut values = values.to_vec();
-    values.sort_by(Value::sql_order);
-    mean(values.get(values.len().saturating_sub(1) / 2..=values.len() / 2).unwrap_or_default())
-}
-
-fn distinct(values: &[Value]) -> Vec<Value> {
-    values.iter().map(Value::canonical).collect::<BTreeSet<_>>().into_iter().collect()
-}
-
-fn extremes(name: &str, column: usize) -> Vec<Checked> {
-    vec![
-        (Function::min(name), column, |values| {
-            values.iter().min_by(|a, b| a.sql_order(b)).map_or(Value::Null, Value::canonical)
-        }),
-        (Function::max(name), column, |values| {
-            values.iter().max_by(|a, b| a.sql_order(b)).map_or(Value::Null, Value::canonical)
-        }),
-        (Function::count(name), column, |values| (values.len() as i64).into()),
-    ]
-}
-
-fn is_close(a: &Value, b: &Value) -> bool {
-    let (a, b) = (a.canonical(), b.canonical());
-    let distance = |(a, b): (f64, f64)| (a - b).abs() / a.abs().max(1.0);
-    a == b || matches!(a, Value::Float(_)) && a.as_float().zip(b.as_float()).is_some_and(|pair| distance(pair) < 1e-9)
-}
-
-/// Groups by the first `keys` columns, and compares each of `results` with the oracle's.
-fn check(input: &RecordBatch, keys: usize, functions: &[Checked], results: impl Fn(&Aggregate) -> Vec<Vec<Row>>) {
-    let (rows, schema) = (rows_of(input), input.schema());
-    let mut groups: BTreeMap<Row, Vec<&Row>> = (keys == 0).then(Default::default).into_iter().collect();
-    rows.iter().for_each(|row| groups.entry(row[..keys].iter().map(Value::canonical).collect()).or_default().push(row));
-    let finish = |(key, rows): (Row, Vec<&Row>)| -> Row {
-        let values = |column: usize| {
-            rows.iter().map(|row| row[column].clone()).filter(|value| *value != Value::Null).collect::<Vec<_>>()
-        };
-        key.into_iter().chain(functions.iter().map(|(_, column, result)| result(&values(*column)))).collect()
-    };
-    let expected: Vec<Row> = groups.into_iter().map(finish).collect();
-
-    let aggregate = Aggregate::by(schema.fields()[..keys].iter().map(|field| field.name().as_str()));
-    for rows in results(&aggregate.compute(functions.iter().map(|(function, ..)| function.clone()))) {
-        assert_eq!(rows.len(), expected.len(), "{schema}");
-        for (row, expected) in rows.iter().zip(&expected) {
-            assert!(
-                row.len() == expected.len() && row.iter().zip(expected).all(|(a, b)| is_close(a, b)),
-                "{row:?} is not {expected:?} in {schema}"
-            );
-        }
-    }
-}
 
 #[test]
 fn every_type_is_a_key_and_has_extremes() {
@@ -95,41 +23,6 @@ fn every_type_is_a_key_and_has_extremes() {
         check(&input, 1, &functions, |aggregate| vec![run(Setting::ROOMY, aggregate, &input)]);
         check(&input, 2, &[], |aggregate| vec![run(Setting::ROOMY, aggregate, &input)]);
     }
-}
-
-/// Keys of the given types, then `int`, `float`, `wide` and `text`.
-fn measurements(random: &mut Rng, rows: usize, keys: &[(DataType, usize)]) -> RecordBatch {
-    let keys = random_table(random, rows, &[keys, &[(DataType::Null, 1)]].concat());
-    let columns = [
-        (
-            "int",
-            array((0..rows).map(|_| (random.u8(..5) > 0).then(|| random.i64(-40..40) << 30)).collect::<Int64Array>()),
-        ),
-        ("float", array((0..rows).map(|_| random.f64() * 100.0).collect::<Float64Array>())),
-        ("wide", random_array(random, &DataType::Decimal128(30, 0), rows, rows, true)),
-        ("text", random_array(random, &DataType::Utf8, rows, rows, true)),
-    ];
-    let named =
-        keys.schema_ref().fields().iter().map(|field| field.name().as_str()).zip(keys.columns().iter().cloned());
-    table(named.take(keys.num_columns() - 1).chain(columns))
-}
-
-fn plain_functions(first: usize) -> Vec<Checked> {
-    let arithmetic: [Checked; 8] = [
-        (Function::count_rows(), first + 1, |values| (values.len() as i64).into()),
-        (Function::sum("int"), first, total),
-        (Function::avg("int"), first, mean),
-        (Function::sum("float"), first + 1, |values| {
-            mean(values).as_float().map_or(Value::Null, |mean| (mean * values.len() as f64).into())
-        }),
-        (Function::avg("float"), first + 1, mean),
-        (Function::var_pop("float"), first + 1, |values| variance(values, 0).map_or(Value::Null, Value::from)),
-        (Function::stddev_samp("int"), first, |values| {
-            variance(values, 1).map_or(Value::Null, |variance| variance.sqrt().into())
-        }),
-        (Function::sum("wide"), first + 2, total),
-    ];
-    [&arithmetic[..], &extremes("text", first + 3)].concat()
 }
 
 #[test]
@@ -205,5 +98,57 @@ fn distinct_values_and_medians_beside_plain_functions() {
             ]
         });
         check(&input, first, &holistic[..2], |aggregate| vec![run(Setting::TIGHT, aggregate, &input)]);
+    }
+}
+
+#[test]
+fn quantiles_of_few_and_of_many_groups() {
+    let mut random = Rng::with_seed(5);
+    for (rows, distinct) in [(150_000, 2), (60_000, 300), (60_000, 50_000)] {
+        let input = measurements(&mut random, rows, &[(DataType::Utf8, distinct)]);
+        let quantiles: [Checked; 6] = [
+            (Function::quantile("float", 0.95), 2, |values| quantile(values, 0.95)),
+            (Function::quantile("float", 0.0), 2, |values| quantile(values, 0.0)),
+            (Function::quantile("float", 0.951), 2, |values| quantile(values, 0.951)),
+            (Function::quantile("int", 1.0), 1, |values| quantile(values, 1.0)),
+            (Function::quantile("int", 0.25), 1, |values| quantile(values, 0.25)),
+            (Function::median("int"), 1, median),
+        ];
+        check(&input, 1, &[&quantiles[..], &plain_functions(1)].concat(), |aggregate| {
+            vec![run(Setting::ROOMY, aggregate, &input), run_spilled(aggregate, &input)]
+        });
+    }
+}
+
+#[test]
+fn the_row_with_an_extreme_gives_a_value_of_any_type() {
+    let (mut random, types) = (Rng::with_seed(6), all_types());
+    for (number, value_type) in types.iter().enumerate() {
+        let (rows, groups) = if number % 16 == 0 { (90_000, 80_000) } else { (2000, 300) };
+        let by_type = types[random.usize(..types.len())].clone();
+        let others = random_table(&mut random, rows, &[(value_type.clone(), 500), (by_type, 500)]);
+        let keys = array((0..rows).map(|_| Some(random.i64(..groups) % groups)).collect::<Int64Array>());
+        let input = table([("k", keys), ("value", others.column(0).clone()), ("by", others.column(1).clone())]);
+        let mut complete: BTreeMap<Value, Vec<Row>> = BTreeMap::new();
+        for row in rows_of(&input) {
+            complete.entry(row[0].clone()).or_default().extend((!row.contains(&Value::Null)).then_some(row));
+        }
+
+        let aggregate =
+            Aggregate::by(["k"]).compute([Function::arg_min("value", "by"), Function::arg_max("value", "by")]);
+        let results =
+            if rows > 2000 { run_spilled(&aggregate, &input) } else { run(Setting::ROOMY, &aggregate, &input) };
+        assert_eq!(results.len(), complete.len());
+        for result in results {
+            let rows = &complete[&result[0]];
+            let by = || rows.iter().map(|row| &row[2]);
+            for (value, best) in
+                result[1..].iter().zip([by().min_by(|a, b| a.sql_order(b)), by().max_by(|a, b| a.sql_order(b))])
+            {
+                let is_its_row = |best, row: &Row| row[2].sql_order(best).is_eq() && row[1] == *value;
+                let is_right = best.map_or(*value == Value::Null, |best| rows.iter().any(|row| is_its_row(best, row)));
+                assert!(is_right, "{result:?} of {rows:?} in {}", input.schema());
+            }
+        }
     }
 }

@@ -67,3 +67,17 @@ fn many_rows_for_each_group_are_collapsed_rather_than_spilled() {
     let (_, stats) = Setting { budget: Some(32 << 20), threads: 1 }.run(|pages| aggregate.run(pages, stream(&input)));
     assert_eq!(stats.spill_bytes_written, 0);
 }
+
+#[test]
+fn many_distinct_counts_spill_in_proportion_to_their_number() {
+    let (rows, columns) = (20_000, 48);
+    let names: Vec<_> = (0..columns).map(|column| format!("c{column}")).collect();
+    let values = |column: i64| array(Int64Array::from_iter_values((0..rows).map(|row| (row / 2) << 40 | column)));
+    let input = table(names.iter().map(String::as_str).zip((0..columns).map(values)));
+    let aggregate = Aggregate::all().compute(names.iter().map(Function::count_distinct));
+    let (counts, stats) =
+        Setting { budget: Some(8 << 20), threads: 1 }.run(|pages| aggregate.run(pages, stream(&input)));
+    assert_eq!(counts, [vec![Value::from(rows / 2); columns as usize]]);
+    let input_bytes = (8 * rows * columns) as u64;
+    assert!((1..3 * input_bytes).contains(&stats.spill_bytes_written), "{stats:?}");
+}

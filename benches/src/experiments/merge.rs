@@ -2,7 +2,7 @@
 
 use pagestore_lab::internal::{Figure, Panel, Scale};
 use pagestore_rows::Result;
-use pagestore_sort::internal::without_merge_path;
+use pagestore_sort::internal::{Technique, without};
 use pagestore_sort::{Sort, SortKey, SortStrategy};
 
 use crate::Settings;
@@ -20,9 +20,9 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
     let plans = [
         ("buckets (default)", sort),
         ("k-way", k_way.clone()),
-        ("k-way, no Merge Path", without_merge_path(k_way)),
+        ("k-way, no Merge Path", without(k_way, Technique::MergePath)),
         ("cascade", cascade.clone()),
-        ("cascade, no Merge Path", without_merge_path(cascade)),
+        ("cascade, no Merge Path", without(cascade, Technique::MergePath)),
     ];
 
     let mut report = Report::new(settings, "merge", "budget_mib,plan,seconds,mib_written")?;

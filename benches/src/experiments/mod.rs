@@ -1,5 +1,6 @@
 //! One question in each module.
 
+mod ablation;
 mod data_or_state;
 mod devices;
 mod merge;
@@ -30,4 +31,5 @@ pub const ALL: &[(&str, Experiment)] = &[
     ("devices", devices::run),
     ("object-store", object_store::run),
     ("shapes", shapes::run),
+    ("ablation", ablation::run),
 ];

@@ -90,6 +90,9 @@ pub struct InspectArgs {
     /// The columns to put on the page [default: all]
     #[arg(long, value_name = "COLUMNS")]
     pub select: Option<String>,
+    /// Show the narrow rows that a sort makes of a large file, with codes in place of values
+    #[arg(long)]
+    pub narrow: bool,
     /// How many rows to show
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u8).range(1..=16))]
     pub rows: u8,

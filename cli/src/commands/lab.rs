@@ -150,9 +150,15 @@ fn inspect(args: &InspectArgs) -> Result<(), Failure> {
         None => schema.fields().iter().take(1).map(|field| SortKey::ascending(field.name())).collect(),
     };
     let pages = BufferManager::builder().memory(budget_or_default(None)).build()?;
-    let first = input.read(&pages)?.driven_by(Driver::new(1)).next().transpose()?;
-    let inspection =
-        Inspection::new(&first.unwrap_or_else(|| RecordBatch::new_empty(schema)), &keys, args.rows.into())?;
+    let batches = input.read(&pages)?;
+    let facts: Vec<_> =
+        (0..schema.fields().len()).filter(|_| args.narrow).map(|column| batches.facts(column)).collect();
+    let first = batches.driven_by(Driver::new(1)).next().transpose()?.unwrap_or_else(|| RecordBatch::new_empty(schema));
+    let inspection = if args.narrow {
+        Inspection::narrow(&first, &facts, &keys, args.rows.into())?
+    } else {
+        Inspection::new(&first, &keys, args.rows.into())?
+    };
     match &args.output {
         Some(path) => Ok(Target::file(path.clone())?.commit_with(inspection.to_svg()?.as_bytes())?),
         None => Ok(print(&inspection.to_string())?),

@@ -1,5 +1,10 @@
 //! Several files as one table, and a table as a folder.
 
+use std::sync::Arc;
+
+use pagestore_rows::arrow::array::{Array, DictionaryArray, Int64Array, RecordBatch};
+use pagestore_rows::arrow::datatypes::{DataType, Field, Int8Type, Schema};
+
 use crate::Folder;
 
 #[test]
@@ -55,4 +60,25 @@ fn a_partitioned_output_is_whole_or_absent_and_replaces_nothing() {
     folder.save("parts/old.csv", "k\n1\n");
     assert!(folder.error("sort|sales.parquet|--by|shop|--partition-by|shop|-o|parts", 1).contains("it exists"));
     assert_eq!(folder.text("parts/old.csv"), "k\n1\n");
+}
+
+#[test]
+fn padded_numbers_in_folder_names_are_not_joined_as_text_unasked() {
+    let folder = Folder::with_text("month,name\n1,January\n");
+    folder.save("t/month=01/a.csv", "v\n7\n");
+    assert!(folder.error("join|t|x.csv|--on|month", 1).contains("--types"));
+    assert_eq!(folder.output("join|t|x.csv|--on|month|--types|month=int|--select|v, name"), "v,name\n7,January\n");
+}
+
+#[test]
+fn categories_in_folder_names_are_not_ordered_as_text_unasked() {
+    let sizes = DictionaryArray::<Int8Type>::from_iter(["small", "large"]);
+    let size = Field::new("size", sizes.data_type().clone(), true).with_dict_is_ordered(true);
+    let schema = Arc::new(Schema::new(vec![size, Field::new("v", DataType::Int64, true)]));
+    let batch = RecordBatch::try_new(schema, vec![Arc::new(sizes), Arc::new(Int64Array::from(vec![1, 2]))]).unwrap();
+    let folder = Folder::new();
+    folder.write("x.parquet", &batch);
+    folder.output("sort|x.parquet|--by|v|--partition-by|size|-o|t");
+    assert!(folder.error("sort|t|--by|size", 1).contains("order of its categories"));
+    assert_eq!(folder.output("sort|t|--by|size|--types|size=text|--select|v"), "v\n2\n1\n");
 }

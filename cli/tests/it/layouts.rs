@@ -71,8 +71,8 @@ fn a_bad_quote_in_the_header_is_named() {
 
 #[test]
 fn a_row_of_totals_stops_an_aggregate_at_any_size() {
-    for rows in [7, 700_000] {
-        let text = format!("shop,n\n{}Total,{rows}\n\n", "a,1\n".repeat(rows));
+    for (rows, word) in [(7, "Total"), (7, "All"), (700_000, "Total")] {
+        let text = format!("shop,n\n{}{word},{rows}\n\n", "a,1\n".repeat(rows));
         let (folder, sum) = (Folder::with_text(&text), "aggregate|x.csv|--agg|sum(n) as n");
         let message = folder.error(sum, 1);
         assert!(message.contains("--skip-last") && message.contains(&format!("line {}", rows + 2)), "{message}");

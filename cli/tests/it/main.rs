@@ -61,7 +61,7 @@ impl Folder {
             "big.parquet",
             &table([
                 ("k", keys),
-                ("text", Arc::new(StringArray::from_iter_values(rows.map(|row| format!("{row:>70}")))) as _),
+                ("text", Arc::new(StringArray::from_iter_values(rows.map(|row| format!("{row:<70}")))) as _),
             ]),
         );
         folder

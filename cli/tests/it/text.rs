@@ -239,9 +239,13 @@ fn words_for_a_missing_value_are_null_among_numbers_and_dates_only() {
 
 #[test]
 fn numbers_are_not_ordered_as_text_unasked() {
-    for (cells, named) in
-        [("$9.00\n$10.00", "$9.00"), ("9%\n100%", "9%"), ("9\nn/k\n10", "n/k"), ("9 kg\n10 kg", "9 kg")]
-    {
+    for (cells, named) in [
+        ("$9.00\n$10.00", "$9.00"),
+        ("9%\n100%", "9%"),
+        ("9\nn/k\n10", "n/k"),
+        ("9 kg\n10 kg", "9 kg"),
+        ("9 days 01:00:00\n10 days 01:00:00", "9 days"),
+    ] {
         let folder = Folder::with_text(format!("k\n{cells}\n"));
         for job in ["sort|x.csv|--by|k", "aggregate|x.csv|--agg|max(k)"] {
             let message = folder.error(job, 1);
@@ -252,6 +256,16 @@ fn numbers_are_not_ordered_as_text_unasked() {
         );
     }
     assert_eq!(Folder::with_text("k\n10\nn/k\n9\n").output("sort|x.csv|--by|k|--null|n/k"), "k\n9\n10\n\"\"\n");
+}
+
+#[test]
+fn placeholders_and_unread_dates_do_not_make_a_column_text() {
+    for (cells, named) in
+        [("9\n-\n-\n-\n10", "\"-\""), ("9\n#DIV/0!\n#DIV/0!\n#DIV/0!\n10", "#DIV/0!"), ("Jan-24\nFeb-24", "Jan-24")]
+    {
+        let message = Folder::with_text(format!("k\n{cells}\n")).error("sort|x.csv|--by|k", 1);
+        assert!(message.contains(named) && message.contains("--types"), "{message}");
+    }
 }
 
 #[test]

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use datafusion::arrow::compute::{not, nullif, prep_null_mask_filter};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::ScalarValue;
 use datafusion::common::stats::Precision;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::{Statistics, StatisticsArgs, StatisticsContext};
 use pagestore_rows::convert::{batch_of, substring};
 use pagestore_rows::types::has_floats;
-use pagestore_rows::{Batches, Result};
+use pagestore_rows::{Batches, Facts, Result};
 
 use super::floats::{self, Use};
 use super::{Expression, conform, substr};
@@ -111,7 +112,8 @@ impl Projection {
 
     pub(super) fn apply(&self, input: Batches) -> Batches {
         let (columns, schema) = (self.columns.clone(), self.schema());
-        let batches = input.map_batches(schema.clone(), move |batch| {
+        let input = self.with_facts(input);
+        let batches = input.map_columns(schema.clone(), columns.iter().map(Computed::origin).collect(), move |batch| {
             batch_of(&schema, columns.iter().map(|column| column.of(&batch)).collect::<Result<_>>()?, batch.num_rows())
         });
         let rows = self.statistics.as_ref().and_then(|statistics| statistics.num_rows.get_value());
@@ -120,9 +122,44 @@ impl Projection {
             None => batches,
         }
     }
+
+    /// A scan of ours has facts of its own. Any other plan has its statistics.
+    fn with_facts(&self, input: Batches) -> Batches {
+        let columns = self.statistics.iter().flat_map(|statistics| &statistics.column_statistics);
+        let ranges: Vec<_> =
+            columns.map(|known| Some(integer(&known.min_value)?..=integer(&known.max_value)?)).collect();
+        if ranges.iter().all(Option::is_none) {
+            return input;
+        }
+        input.with_facts(move |column| {
+            ranges
+                .get(column)
+                .cloned()
+                .flatten()
+                .map_or_else(Facts::default, |range| Facts::default().with_range(range))
+        })
+    }
+}
+
+/// As Arrow stores it.
+fn integer(bound: &Precision<ScalarValue>) -> Option<i64> {
+    match *bound.get_value()? {
+        ScalarValue::Decimal32(digits, ..) => digits.map(i64::from),
+        ScalarValue::Decimal64(digits, ..) => digits,
+        ScalarValue::Decimal128(digits, ..) => digits?.try_into().ok(),
+        ref value if value.data_type().is_integer() || value.data_type().is_temporal() => {
+            value.cast_to(&DataType::Int64).ok()?.try_into().ok()
+        }
+        _ => None,
+    }
 }
 
 impl Computed {
+    /// The input column whose values it has.
+    fn origin(&self) -> Option<usize> {
+        self.expression.downcast_ref().filter(|_| self.purpose == Use::Value).map(Column::index)
+    }
+
     fn of(&self, batch: &RecordBatch) -> Result<ArrayRef> {
         let array = match &self.condition {
             Some(condition) => self.only_where(condition, batch)?,

@@ -18,7 +18,7 @@ use crate::{pages, tpch};
 
 /// Query 2 of the AMPLab Big Data Benchmark, summed up.
 const QUERY_2: &str = "select count(*) as groups, sum(revenue * length(prefix)) as total from \
-                       (select substr(source_ip, 1, 40) as prefix, sum(ad_revenue) as revenue from visits group by 1)";
+                       (select substr(source_ip, 1, 41) as prefix, sum(ad_revenue) as revenue from visits group by 1)";
 
 pub struct Folder(TempDir);
 
@@ -32,7 +32,7 @@ impl Folder {
         let (folder, mut random) = (Self::new(), fastrand::Rng::with_seed(1));
         let batch = |_| {
             let addresses =
-                StringArray::from_iter_values((0..10_000).map(|_| format!("{:0>38}", random.u32(..2_000_000))));
+                StringArray::from_iter_values((0..10_000).map(|_| format!("{:_<41}", random.u32(..2_000_000))));
             let revenues = Float64Array::from_iter_values((0..10_000).map(|_| f64::from(random.u8(..)) / 256.0));
             table([("source_ip", Arc::new(addresses) as _), ("ad_revenue", Arc::new(revenues) as _)])
         };
@@ -261,4 +261,12 @@ fn a_worker_serves_only_those_who_have_its_secret() {
         let message = folder.error(sql, &format!("{options} --secret-file other"), 1);
         assert!(message.contains(words), "{message}");
     }
+}
+
+#[test]
+fn an_argument_of_the_wrong_type_is_not_called_a_bug() {
+    let folder = Folder::new();
+    folder.save("t.csv", "price\nfree\n");
+    let message = folder.error("select sum(price) from t", "", 2);
+    assert!(message.contains("sum(") && message.contains("--types") && !message.contains("bug"), "{message}");
 }

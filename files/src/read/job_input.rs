@@ -1,7 +1,6 @@
 //! How the commands fit an input to their job.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use pagestore_rows::arrow::array::{ArrayRef, new_empty_array};
 use pagestore_rows::arrow::datatypes::DataType;
@@ -12,13 +11,9 @@ use super::member::{Member, Origin};
 use super::open_input::Column;
 use super::source::{Share, categories_of};
 use super::text::{Form, JsonCells};
-use super::vocabulary::{Codebook, FewStrings, Vocabulary};
 use super::{OpenInput, Purpose, failure};
 use crate::labels::HIDDEN;
 use crate::{Format, Output};
-
-/// Vocabularies are outside the budget. So many take about 1 MiB at most.
-const MAX_CODED_COLUMNS: usize = 64;
 
 /// The methods that take a column's name return the name of the column to use in its place.
 pub trait JobInput: Sized {
@@ -30,6 +25,9 @@ pub trait JobInput: Sized {
 
     /// Whether the column `name` has its type from text.
     fn is_text_column(&self, name: &str) -> bool;
+
+    /// Whether the column `name` has its type from folders' names.
+    fn is_path_column(&self, name: &str) -> bool;
 
     /// Its files, if they are Parquet in which any reader finds just its columns.
     fn plain_parquet_files(&self) -> Option<Vec<PathBuf>>;
@@ -76,9 +74,6 @@ pub trait JobInput: Sized {
     /// are stored in small ones. That suits the keys of a grouping.
     fn prefer_dictionaries(self, columns: &[impl AsRef<str>]) -> Self;
 
-    /// With [`compact_types`](OpenInput::compact_types), gives each column of few strings as codes in the same order.
-    fn code_few_strings(&mut self) -> Codebook;
-
     /// Says that the caller has set `bytes` aside for reading, outside the budget.
     fn outside_budget(self, bytes: usize) -> Self;
 
@@ -106,6 +101,10 @@ impl JobInput for OpenInput {
 
     fn is_text_column(&self, name: &str) -> bool {
         self.columns.iter().any(|column| column.is_text && column.field.name() == name)
+    }
+
+    fn is_path_column(&self, name: &str) -> bool {
+        self.columns.iter().any(|column| column.field.name() == name && self.path_values(column).next().is_some())
     }
 
     fn plain_parquet_files(&self) -> Option<Vec<PathBuf>> {
@@ -246,30 +245,6 @@ impl JobInput for OpenInput {
             .iter_mut()
             .for_each(|column| column.is_grouped_by = columns.iter().any(|name| name.as_ref() == column.field.name()));
         self
-    }
-
-    fn code_few_strings(&mut self) -> Codebook {
-        let (schema, mut codebook) = (self.schema(), Codebook::default());
-        let may_be_few = |column: &&Column| {
-            self.holds(column, |facts| facts.has_small_dictionaries)
-                && column.field.data_type().is_string()
-                && find_column(&schema, column.field.name()).is_ok()
-        };
-        let columns = self.columns.iter().filter(may_be_few).map(|column| (column.position, FewStrings::default()));
-        let mut columns: Vec<_> = columns.take(MAX_CODED_COLUMNS).collect();
-        for member in &*self.members {
-            if !columns.is_empty() {
-                columns = member.add_strings(columns);
-            }
-        }
-        for (position, few) in columns {
-            let vocabulary = Arc::new(Vocabulary::from(few));
-            for column in self.columns.iter_mut().filter(|column| column.position == position) {
-                column.vocabulary = Some(vocabulary.clone());
-                codebook.0.push((column.field.name().clone(), vocabulary.clone()));
-            }
-        }
-        codebook
     }
 
     fn outside_budget(mut self, bytes: usize) -> Self {

@@ -106,10 +106,15 @@ impl Member {
             });
         }
         read.iter().enumerate().for_each(|(place, &at)| sources[at] = Source::Read(place));
+        let counts_rows = sources.iter().any(|source| matches!(source, Source::Index(_)));
+        let sifters = wanted
+            .sifters
+            .iter()
+            .filter_map(|(field, sifter)| Some((read.iter().position(|at| at == field)?, sifter.clone())));
         let request = Request {
             positions,
             schema: Arc::new(wanted.schema.project(&read)?),
-            vocabularies: read.iter().map(|&at| wanted.vocabularies[at].clone()).collect(),
+            sifters: sifters.filter(|_| !counts_rows).collect(),
             text: TextRequest {
                 forms: read.iter().map(|&at| wanted.text.forms[at].clone()).collect(),
                 ..wanted.text.clone()

@@ -4,6 +4,7 @@
 //! [`source`] reads them.
 
 mod contents;
+mod few_strings;
 mod folder;
 mod input;
 mod ipc;
@@ -16,10 +17,10 @@ mod parquet;
 mod partitions;
 mod purpose;
 mod shared_file;
+mod sifter;
 mod source;
 mod table;
 mod text;
-mod vocabulary;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -29,14 +30,15 @@ use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
 use pagestore_rows::{Error, Result};
 
+use self::few_strings::FewStrings;
 pub use self::input::Input;
 pub use self::job_input::JobInput;
 pub use self::location::Location;
 pub use self::open_input::OpenInput;
 use self::oversize::OversizeGate;
 pub use self::purpose::Purpose;
+use self::sifter::Sifter;
 use self::text::TextRequest;
-use self::vocabulary::{FewStrings, Vocabulary};
 use crate::options::TextOptions;
 use crate::problem::{Problem, Setting};
 
@@ -87,8 +89,8 @@ struct Request {
     /// The column of the file behind each field of the schema. They ascend, except in text.
     positions: Vec<usize>,
     schema: SchemaRef,
-    /// One for each field that is wanted as codes.
-    vocabularies: Vec<Option<Arc<Vocabulary>>>,
+    /// Each with the field that it tests.
+    sifters: Vec<(usize, Arc<Sifter>)>,
     text: TextRequest,
     gate: OversizeGate,
     /// If not, the parquet crate decodes all columns.
@@ -132,7 +134,7 @@ fn guarded<T, E: std::error::Error + Send + Sync + 'static>(
 ) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(call)) {
         Ok(outcome) => outcome.map_err(|error| failure(path, error)),
-        Err(_) => Err(failure(path, "the file is damaged")),
+        Err(_) => Err(failure(path, "the file is damaged, or has a type that Arrow lacks, such as Polars' Int128")),
     }
 }
 

@@ -14,7 +14,7 @@ use super::member::Member;
 use super::oversize::OversizeGate;
 use super::source::{FileSource, Share};
 use super::text::{Form, Meaning, TextRequest, TextTable};
-use super::{ColumnFacts, Request, Vocabulary};
+use super::{ColumnFacts, Request};
 use crate::labels::{JSON, ROW, UNORDERED};
 use crate::problem::Problem;
 use crate::types::extension;
@@ -49,8 +49,6 @@ pub(super) struct Column {
     pub(super) doubt: Option<Problem>,
     pub(super) is_blank: bool,
     pub(super) is_grouped_by: bool,
-    /// It is read as codes for these strings.
-    pub(super) vocabulary: Option<Arc<Vocabulary>>,
 }
 
 impl Column {
@@ -64,7 +62,6 @@ impl Column {
             doubt: None,
             is_blank: false,
             is_grouped_by: false,
-            vocabulary: None,
         }
     }
 
@@ -214,7 +211,7 @@ impl OpenInput {
         Ok(Request {
             positions: read.iter().map(|column| column.position).collect(),
             schema: Arc::new(schema.project(&filled)?),
-            vocabularies: read.iter().map(|column| column.vocabulary.clone()).collect(),
+            sifters: Vec::new(),
             text: TextRequest {
                 names: self.text.keys.clone(),
                 forms: read.iter().map(|column| column.form.clone()).collect(),
@@ -236,7 +233,6 @@ impl OpenInput {
         let compact = |column: &Column| {
             let field = &column.field;
             let data_type = match *field.data_type() {
-                _ if column.vocabulary.is_some() => DataType::UInt8,
                 DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View if has_coded_keys && column.is_grouped_by => {
                     DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
                 }
@@ -262,7 +258,9 @@ fn with_blanks(read: Batches, schema: &Schema, are_blank: Vec<bool>) -> Batches 
         if is_blank { Arc::new(Field::new(field.name(), DataType::Null, true)) } else { field.clone() }
     };
     let schema = Arc::new(Schema::new(schema.fields().iter().zip(&are_blank).map(field).collect::<Vec<_>>()));
-    read.map_batches(schema.clone(), move |batch| {
+    let mut places = 0..;
+    let origins = are_blank.iter().map(|&is_blank| if is_blank { None } else { places.next() }).collect();
+    read.map_columns(schema.clone(), origins, move |batch| {
         let (blank, mut columns) = (new_null_array(&DataType::Null, batch.num_rows()), batch.columns().iter());
         let columns = are_blank.iter().filter_map(|&is_blank| if is_blank { Some(&blank) } else { columns.next() });
         batch_of(&schema, columns.cloned().collect(), batch.num_rows())

@@ -28,7 +28,19 @@ pub(super) fn values_in(file: &Path, common_folder: &Path) -> PathValues {
 }
 
 /// The column `name` with these `values`. It has the `declared` type if they fit that.
-pub(super) fn field_for(name: &str, values: &[&str], declared: Option<DataType>, wording: Wording) -> Field {
+pub(super) fn field_for(name: &str, values: &[&str], declared: Option<&str>, wording: Wording) -> Field {
+    let unordered = |cause: &str| {
+        let mut field = Field::new(name, DataType::Utf8, true);
+        let reason = Problem::new(format!("column {name:?} is in folders' names, {cause}"));
+        UNORDERED.set(&mut field, wording.text(reason.remedy("give it a type with {}", [Setting::ColumnType])));
+        field
+    };
+    let ordered = declared.and_then(|declared| declared.strip_prefix(hive::ORDERED));
+    let declared = ordered.or(declared).and_then(|declared| declared.parse::<DataType>().ok());
+    if ordered.is_some() && declared.as_ref().is_some_and(DataType::is_string) {
+        return unordered("which do not keep the order of its categories");
+    }
+
     let values = StringArray::from_iter_values(values.iter().filter(|value| !value.is_empty()));
     let parsed = |data_type: &DataType| cast(&values, data_type).ok().filter(|parsed| parsed.null_count() == 0);
     // `007` is no number, because it would not come back.
@@ -52,11 +64,9 @@ pub(super) fn field_for(name: &str, values: &[&str], declared: Option<DataType>,
         return Field::new(name, data_type, true);
     }
 
-    let mut field = Field::new(name, DataType::Utf8, true);
     let numbers: Vec<&str> = values.iter().flatten().filter(|value| is_like_a_value(value)).collect();
     if 2 * numbers.len() >= values.len() && numbers.iter().any(|number| number.len() != numbers[0].len()) {
-        let reason = Problem::new(format!("column {name:?} is in folders' names, as numbers and other text"));
-        UNORDERED.set(&mut field, wording.text(reason.remedy("give it a type with {}", [Setting::ColumnType])));
+        return unordered("as numbers and other text");
     }
-    field
+    Field::new(name, DataType::Utf8, true)
 }

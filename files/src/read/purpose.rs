@@ -3,14 +3,16 @@
 //! A column that only passes from text to text is never parsed, so it cannot change. A key is compared by its values.
 //! If writing those would not give the same text, the key gets a hidden twin with the values, and keeps its text.
 
-use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::types::value_type;
+use pagestore_rows::{Error, Result};
 
 use super::OpenInput;
 use super::open_input::Column;
 use super::text::{Form, JsonCells, Meaning};
 use crate::labels::HIDDEN;
+use crate::problem::{Problem, Setting};
+use crate::spelling::{is_like_a_value, short_number};
 
 /// What a job does with a column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,12 +107,29 @@ impl OpenInput {
     pub(super) fn refuse_spellings(&self, at: usize, other: &Self, other_at: usize) -> Result<()> {
         let (own, others) = (&self.columns[at], &other.columns[other_at]);
         let has_values = others.is_text && matches!(other.text.meaning(others.position), Meaning::Value(_));
+        let is_other_spelling =
+            |value: &&str| is_like_a_value(value) && !matches!(short_number(value, b'.'), Some((_, 0)));
+        let mut in_paths = self.path_values(own).filter(|_| has_values && own.field.data_type().is_string());
+        if let Some(value) = in_paths.find(is_other_spelling) {
+            let cause = format!(
+                "column {:?} is text, as {value:?} in a folder's name is, but its match is not",
+                own.field.name()
+            );
+            let problem = Problem::new(cause).remedy("give both one type with {}", [Setting::ColumnType]);
+            return Err(Error::Invalid(self.text.wording.text(problem)));
+        }
         if !own.is_text || !has_values || !self.text.looks_like_values(own.position) {
             return Ok(());
         }
         let have_one_spelling =
             self.text.has_plain_integers(own.position) && other.text.has_plain_integers(others.position);
         if have_one_spelling { Ok(()) } else { Err(self.text.disorder(own.position)) }
+    }
+
+    /// What the files' paths say of a `column`.
+    pub(super) fn path_values(&self, column: &Column) -> impl Iterator<Item = &str> {
+        let position = column.position;
+        self.members.iter().filter_map(move |member| member.origins[position].path_value())
     }
 
     /// A form like `form` that the column itself can take without a change in what is written.

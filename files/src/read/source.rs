@@ -1,5 +1,6 @@
 //! Runs the parts of input files on as many workers as the budget allows.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::RecordBatch;
@@ -8,10 +9,10 @@ use pagestore_rows::convert::batch_of;
 use pagestore_rows::memory::Ratio;
 use pagestore_rows::pagestore::Grant;
 use pagestore_rows::types::{StandIn, any_field, has_categories};
-use pagestore_rows::{Driver, Facts, Outlet, Result, Sink, Source};
+use pagestore_rows::{Driver, Facts, Outlet, Result, Sieve, Sink, Source};
 
 use super::member::{Assembler, Member};
-use super::{Needs, Part, Request, blame, failure, union_of};
+use super::{Needs, Part, Request, Sifter, blame, failure, few_strings, union_of};
 use crate::problem::Wording;
 use crate::types::{conform, convert_in_pieces};
 
@@ -24,6 +25,8 @@ pub(super) struct FileSource {
     request: Request,
     /// For each column with ordered dictionaries, the categories of all files.
     categories: Vec<Option<StandIn>>,
+    /// The columns whose strings are known. They are read when they are first asked for.
+    listed: OnceCell<Vec<(usize, Facts)>>,
     share: Share,
     needs: Needs,
     outside_budget: usize,
@@ -56,7 +59,7 @@ impl FileSource {
         }
         let categories = categories_of(&members, &request)?;
         let grant = request.gate.pages().grant((needs.shared + needs.each_worker).saturating_sub(outside_budget))?;
-        Ok(Self { members, request, categories, share, needs, outside_budget, wording, grant })
+        Ok(Self { members, request, categories, listed: OnceCell::new(), share, needs, outside_budget, wording, grant })
     }
 }
 
@@ -89,12 +92,20 @@ impl Source for FileSource {
 
     fn facts(&self, column: usize) -> Facts {
         let position = self.request.positions[column];
+        if self.members.iter().all(|member| member.facts(position).has_small_dictionaries) {
+            let listed = self.listed.get_or_init(|| few_strings::list(&self.members, &self.request.positions));
+            return listed.iter().find(|(own, _)| *own == position).map(|(_, facts)| facts.clone()).unwrap_or_default();
+        }
         let range = union_of(self.members.iter().map(|member| member.facts(position).range));
         range.map_or_else(Facts::default, |(least, greatest)| Facts::default().with_range(least..=greatest))
     }
 
+    fn add_sieve(&mut self, column: usize, sieve: Arc<dyn Sieve>) {
+        self.request.sifters.push((column, Arc::new(Sifter::new(sieve))));
+    }
+
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
-        let Self { members, request, categories, share, needs, outside_budget, wording, mut grant } = *self;
+        let Self { members, request, categories, share, needs, outside_budget, wording, mut grant, .. } = *self;
         let pages = request.gate.pages();
         let bytes_for = |workers: usize| (needs.shared + workers * needs.each_worker).saturating_sub(outside_budget);
         let granted = grant.extend(bytes_for(driver.threads()).min(grant.bytes() + READING.of(pages.spare())));

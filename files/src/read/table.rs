@@ -96,7 +96,8 @@ impl TableBuilder {
             ));
         }
         let mut metadata = self.metadata.take().unwrap_or_default();
-        let declared = metadata.remove(hive::TYPES_KEY).and_then(|types| serde_json::from_str(&types).ok());
+        let declared: Option<HashMap<String, String>> =
+            metadata.remove(hive::TYPES_KEY).and_then(|types| serde_json::from_str(&types).ok());
 
         // A column of text has no field yet.
         let mut names: Vec<String> = self.fields.iter().map(|field| field.name().clone()).collect();
@@ -131,12 +132,8 @@ impl TableBuilder {
             let field = match field {
                 None if position >= stored_count || origins().any(|origin| matches!(origin, Origin::Path(_))) => {
                     let values: Vec<&str> = origins().filter_map(Origin::path_value).collect();
-                    Some(partitions::field_for(
-                        name,
-                        &values,
-                        declared_type(declared.as_ref(), name),
-                        self.text.wording,
-                    ))
+                    let declared = declared.as_ref().and_then(|types| types.get(name));
+                    Some(partitions::field_for(name, &values, declared.map(String::as_str), self.text.wording))
                 }
                 // Text says more of a column than a file without values.
                 Some(_) if position < typed_count && self.are_all_null[position] && is_in_text[position] => None,
@@ -180,8 +177,4 @@ fn add_new(names: &mut Vec<String>, more: &[String]) {
             names.push(name.clone());
         }
     }
-}
-
-fn declared_type(types: Option<&HashMap<String, String>>, name: &str) -> Option<DataType> {
-    types?.get(name)?.parse().ok()
 }

@@ -45,6 +45,28 @@ pub(crate) fn is_like_a_value(text: &str) -> bool {
     has_unit && is_number(&digits.replace(' ', "")) || is_moment(text)
 }
 
+/// Whether `text` tells a date or a duration in a way that is not read, and whose characters are not in its order.
+pub(crate) fn is_like_a_time(text: &str) -> bool {
+    const NAMES: &str = "january february march april may june july august september october november december \
+                         monday tuesday wednesday thursday friday saturday sunday days";
+    let is_name =
+        |word: &str| word.len() >= 3 && NAMES.split(' ').any(|name| name.starts_with(&word.to_ascii_lowercase()));
+    // Such as `PM` and `EST`.
+    let is_suffix =
+        |word: &str| text.contains(':') && word.len() <= 4 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let words = || text.split(|character: char| !character.is_alphabetic()).filter(|word| !word.is_empty());
+    let has_year = text.rsplit_once('/').is_some_and(|(_, last)| last.starts_with(['1', '2']) && last.len() >= 4);
+    text.len() <= 48
+        && text.contains(|character: char| character.is_ascii_digit())
+        && words().all(|word| is_name(word) || is_suffix(word))
+        && (words().any(is_name) || has_year && text.starts_with(|first: char| first.is_ascii_digit()))
+}
+
+/// Whether `text` is a mark that stands in for a value, such as `-` or a spreadsheet's `#DIV/0!`.
+pub(crate) fn is_placeholder(text: &str) -> bool {
+    text.len() <= 8 && (!text.contains(char::is_alphanumeric) || text.starts_with('#') && text.ends_with(['!', '?']))
+}
+
 fn is_number(text: &str) -> bool {
     let is_finite = |mark| Number::parse(text, mark).is_some_and(|number| number.traits & traits::FINITE != 0);
     [DecimalMark::Point, DecimalMark::Comma].into_iter().any(is_finite)

@@ -14,7 +14,7 @@ use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::compute::partition;
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pagestore_rows::pagestore::Grant;
-use pagestore_rows::types::{find_column, value_type};
+use pagestore_rows::types::{find_column, has_categories, value_type};
 use pagestore_rows::{Batches, BufferManager, Driver, Error, Result};
 use pagestore_sort::Sort;
 use parking_lot::Mutex;
@@ -76,7 +76,12 @@ impl PartitionedOutput {
         let types: HashMap<_, _> = keys
             .iter()
             .map(|&key| schema.field(key))
-            .map(|key| (key.name(), value_type(key.data_type()).to_string()))
+            .map(|key| {
+                (
+                    key.name(),
+                    format!("{}{}", if has_categories(key) { hive::ORDERED } else { "" }, value_type(key.data_type())),
+                )
+            })
             .collect();
         let mut file_schema = (*for_some_rows(&schema.project(&others)?)).clone();
         file_schema.metadata.insert(hive::TYPES_KEY.into(), serde_json::json!(types).to_string());

@@ -1,7 +1,9 @@
 //! Readers and writers, through their public interface.
 
 mod changes;
-mod codes;
+mod facts;
+mod flat;
+mod sieves;
 mod text;
 
 use std::fs::File;

@@ -1,9 +1,14 @@
-//! The build side: its partitions, the filter over its keys, and the table over the partitions that stay in memory.
+//! The build side: its partitions, the filters over its keys, and the table over the partitions that stay in memory.
 
 mod bloom;
-mod scatter;
+mod columns;
+mod region;
+mod sieve;
+mod sink;
 mod table;
 
-pub(crate) use bloom::{Bloom, BloomMemory};
-pub(crate) use scatter::{BuildSink, Built};
-pub(crate) use table::{Lookup, NO_ROW, Region, Table, TableMemory, index_bytes};
+pub(crate) use bloom::Bloom;
+pub(crate) use columns::SharedColumns;
+pub(crate) use sieve::add_sieves;
+pub(crate) use sink::{BuildSink, Built};
+pub(crate) use table::{Index, Lookup, NO_ROW, Region, Table, TableMemory, dense_bytes, index_bytes};

@@ -8,19 +8,21 @@
 //! ```
 //!
 //! An index holds each key once, so a hot key makes a long chain and no long probe. Each partition
-//! has its own part of all three arrays, and is built by one worker within its cache.
+//! has its own part of all three arrays, and is built by one worker within its cache. Where the keys are integers in a
+//! short range, one plain array takes the place of all the indexes.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use pagestore_rows::cpu::{atomics, specialized};
+use pagestore_rows::cpu::{atomic_halves, atomics};
 use pagestore_rows::hash::{Bin, HashIndex, Hasher};
 use pagestore_rows::pagestore::Span;
 use pagestore_rows::row::{Layout, RowDirectory, RowId, Rows};
 use pagestore_rows::store::{PinnedRows, RowList};
-use pagestore_rows::{BufferManager, Driver, Result};
+use pagestore_rows::{BufferManager, Driver, Offsets, Result};
 use pagestore_sort::RowSort;
 
+use super::SharedColumns;
+use super::region::Chains;
 use crate::memory::{INDEX_SLACK, MAX_NEW_INDEX_SLACK, new_index_bytes};
 
 /// Ends a chain.
@@ -44,11 +46,21 @@ pub(crate) struct Table<'a> {
     pub(crate) lookup: Lookup<'a>,
     /// For each row, the next with the same key. `None` if all keys are unique.
     pub(crate) next: Option<&'a [RowId]>,
+    pub(crate) columns: Option<SharedColumns>,
     marks: &'a [AtomicU64],
+}
+
+/// How a table is to be indexed.
+#[derive(Clone, Copy)]
+pub(crate) enum Index {
+    Hashed(Hasher),
+    Dense(Offsets),
 }
 
 pub(crate) enum Lookup<'a> {
     Hashed(Vec<Region<'a>>),
+    /// For each place, one more than the id of its first row.
+    Dense(Offsets, &'a [u32]),
     /// The first row of each key, in the order of the build side's sort; and the probe side's sort.
     Sorted(&'a [RowId], &'a RowSort, &'a RowSort),
 }
@@ -76,6 +88,17 @@ pub(crate) fn index_bytes<'a>(lists: impl Iterator<Item = &'a RowList>) -> Optio
     (ids < MAX_IDS).then(|| span_bytes(bins, ids))
 }
 
+/// How much more a dense index over `lists` takes than a hashed one.
+pub(crate) fn dense_bytes(lists: &[RowList], offsets: Offsets) -> usize {
+    dense_bins(offsets).saturating_sub(lists.iter().map(|list| HashIndex::bins_for(list.len())).sum())
+        * size_of::<Bin>()
+}
+
+/// NULL has a place too, and so have all values outside the range together.
+fn dense_bins(offsets: Offsets) -> usize {
+    ((offsets.count() as usize + 2) * size_of::<RowId>()).div_ceil(size_of::<Bin>())
+}
+
 fn span_bytes(bins: usize, ids: usize) -> usize {
     mark_bytes(ids) + bins * size_of::<Bin>() + ids * size_of::<RowId>()
 }
@@ -85,45 +108,52 @@ fn mark_bytes(ids: usize) -> usize {
 }
 
 impl TableMemory {
-    /// Indexes `partitions` by hashing, on up to so many workers.
-    pub(crate) fn hashed<'a>(
+    /// Indexes `partitions` on up to so many workers. A dense index needs memory that has not been used before.
+    pub(crate) fn index<'a>(
         &'a mut self,
         (pages, driver, workers): (&BufferManager, &Driver, usize),
         layout: &'a Layout,
         partitions: Vec<PinnedRows>,
-        hasher: Hasher,
+        index: Index,
     ) -> Result<Table<'a>> {
-        let sizes: Vec<_> = partitions
-            .iter()
-            .map(|rows| (rows.len(), rows.pages().len() * RowDirectory::ids_per_page(layout)))
-            .collect();
-        let Arrays { rows, marks, bins, next } = self.arrays(pages, layout, partitions)?;
+        let bin_counts: Vec<_> = partitions.iter().map(|rows| HashIndex::bins_for(rows.len())).collect();
+        let id_counts: Vec<_> =
+            partitions.iter().map(|rows| rows.pages().len() * RowDirectory::ids_per_page(layout)).collect();
+        let all_bins = if let Index::Dense(offsets) = index { dense_bins(offsets) } else { bin_counts.iter().sum() };
+        let Arrays { rows, marks, mut bins, next } = self.arrays(pages, layout, partitions, all_bins)?;
 
         // Cut the arrays into one part for each partition, so that workers need no lock.
-        let mut parts = Vec::new();
-        let mut first_id = 0;
-        let (mut other_bins, mut other_next) = (bins, &mut *next);
-        for (len, ids) in sizes {
-            let bins = other_bins.split_off_mut(..HashIndex::bins_for(len)).expect("sized for all partitions");
+        let (mut chains, mut first_id, mut other_next) = (Vec::new(), 0, &mut *next);
+        for ids in id_counts {
             let next = other_next.split_off_mut(..ids).expect("sized for all partitions");
-            parts.push(RegionBuilder { ids: first_id..first_id + ids as RowId, bins, next, has_chains: false });
+            chains.push(Chains { ids: first_id..first_id + ids as RowId, next, are_used: false });
             first_id += ids as RowId;
         }
-        let workers = (0..workers.min(rows.len() / ROWS_PER_WORKER + 1)).map(|_| Vec::new());
-        driver.share(workers, parts.iter_mut(), |hashes, part| {
-            part.index(&rows, hasher, hashes);
-            Ok(())
-        })?;
-        // Only a table with duplicates touches the memory for chains.
-        let has_chains = parts.iter().any(|part| part.has_chains);
-        parts.iter_mut().filter(|part| has_chains && !part.has_chains).for_each(|part| part.next.fill(NO_ROW));
-
-        let region = |part: RegionBuilder<'a, '_>| Region {
-            index: HashIndex::new(&*part.bins, part.ids.len()),
-            first_id: part.ids.start,
+        let workers = 0..workers.min(rows.len() / ROWS_PER_WORKER + 1);
+        let lookup = match index {
+            Index::Dense(offsets) => {
+                let firsts = atomic_halves(bins.as_flattened_mut());
+                driver.share(workers, chains.iter_mut(), |_, chains| chains.index_by_offset(&rows, firsts, offsets))?;
+                Lookup::Dense(offsets, bins.as_flattened())
+            }
+            Index::Hashed(hasher) => {
+                let own = |count| bins.split_off_mut(..count).expect("sized for all partitions");
+                let mut parts: Vec<_> = bin_counts.into_iter().map(own).collect();
+                driver.share(workers, chains.iter_mut().zip(&mut parts), |_, (chains, bins)| {
+                    chains.index_by_hash(&rows, bins, hasher);
+                    Ok(())
+                })?;
+                let region = |(bins, Chains { ids, .. }): (&'a mut [Bin], &Chains<'_>)| Region {
+                    index: HashIndex::new(&*bins, ids.len()),
+                    first_id: ids.start,
+                };
+                Lookup::Hashed(parts.into_iter().zip(&chains).map(region).collect())
+            }
         };
-        let lookup = Lookup::Hashed(parts.into_iter().map(region).collect());
-        Ok(Table { rows, lookup, next: has_chains.then_some(next), marks })
+        // Only a table with duplicates touches the memory for chains.
+        let has_chains = chains.iter().any(|chains| chains.are_used);
+        chains.iter_mut().filter(|chains| has_chains && !chains.are_used).for_each(|chains| chains.next.fill(NO_ROW));
+        Ok(Table { rows, lookup, next: has_chains.then_some(next), columns: None, marks })
     }
 
     /// Indexes a block that is sorted by `build`, for rows that are sorted by `probe`.
@@ -134,7 +164,8 @@ impl TableMemory {
         block: PinnedRows,
         (build, probe): (&'a RowSort, &'a RowSort),
     ) -> Result<Table<'a>> {
-        let Arrays { rows, marks, bins, next } = self.arrays(pages, layout, vec![block])?;
+        let bins = HashIndex::bins_for(block.len());
+        let Arrays { rows, marks, bins, next } = self.arrays(pages, layout, vec![block], bins)?;
         // The memory of the bins lists the first row of each key. Equal keys are neighbours, so each links to the next.
         let firsts = bins.as_flattened_mut();
         let mut keys = 0;
@@ -150,7 +181,13 @@ impl TableMemory {
             }
             previous = Some(id);
         }
-        Ok(Table { rows, lookup: Lookup::Sorted(&firsts[..keys], build, probe), next: Some(next), marks })
+        Ok(Table {
+            rows,
+            lookup: Lookup::Sorted(&firsts[..keys], build, probe),
+            next: Some(next),
+            columns: None,
+            marks,
+        })
     }
 
     /// Calls `each` with the last table's rows and a way to ask whether one is marked. Then frees them.
@@ -174,10 +211,10 @@ impl TableMemory {
         pages: &BufferManager,
         layout: &'a Layout,
         partitions: Vec<PinnedRows>,
+        bins: usize,
     ) -> Result<Arrays<'a>> {
         self.partitions = partitions;
         let rows = RowDirectory::new(layout, self.partitions.iter().flat_map(PinnedRows::pages));
-        let bins = self.partitions.iter().map(|rows| HashIndex::bins_for(rows.len())).sum();
         let ids = rows.id_limit() as usize;
         let bytes = span_bytes(bins, ids);
         // A span that is much too large would hold what this table's rows were promised.
@@ -191,53 +228,6 @@ impl TableMemory {
         marks.fill(0);
         let next = &mut bytemuck::cast_slice_mut(next)[..ids];
         Ok(Arrays { rows, marks: atomics(bytemuck::cast_slice_mut(marks)), bins: bytemuck::cast_slice_mut(bins), next })
-    }
-}
-
-/// One partition's share of the arrays.
-struct RegionBuilder<'a, 'next> {
-    ids: Range<RowId>,
-    bins: &'a mut [Bin],
-    next: &'next mut [RowId],
-    has_chains: bool,
-}
-
-impl RegionBuilder<'_, '_> {
-    fn index(&mut self, directory: &RowDirectory<'_>, hasher: Hasher, hashes: &mut Vec<u64>) {
-        const AHEAD: usize = 32;
-        self.bins.fill([0; 8]);
-        let base = self.ids.start;
-        let mut index = HashIndex::new(&mut *self.bins, self.ids.len());
-        for (first_id, rows) in directory.pages(self.ids.clone()) {
-            hasher.hash(rows, hashes);
-            specialized(
-                directory.layout().key_words(),
-                #[inline(always)]
-                |key_words| {
-                    // Copies stay in registers, where what the closure borrows would be loaded again after each store.
-                    let (finder, rows) = (directory.finder(), rows);
-                    for (number, (row, &hash)) in rows.iter().zip(&*hashes).enumerate() {
-                        index.prefetch(hashes[(number + AHEAD).min(hashes.len() - 1)]);
-                        let id = first_id - base + number as RowId;
-                        match index.find(
-                            hash,
-                            #[inline(always)]
-                            |other| finder.get(base + other).key_of(key_words) == row.key_of(key_words),
-                        ) {
-                            Err(vacancy) => index.insert(vacancy, id),
-                            Ok(first) => {
-                                // The first duplicate pays for clearing the chains. The row then goes in second
-                                // place, so that the index need not change.
-                                if !std::mem::replace(&mut self.has_chains, true) {
-                                    self.next.fill(NO_ROW);
-                                }
-                                self.next[id as usize] = std::mem::replace(&mut self.next[first as usize], base + id);
-                            }
-                        }
-                    }
-                },
-            );
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A join bound to its schemas. A row of either side has the keys, then the other columns that are needed.
 
 mod keys;
+mod picked;
 mod projection;
 mod scaled;
 
@@ -8,14 +9,15 @@ use std::sync::Arc;
 
 use keys::KeyType;
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
+use pagestore_rows::arrow::buffer::NullBuffer;
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
-use pagestore_rows::row::{Layout, Row};
+use pagestore_rows::row::{Layout, Rows};
 use pagestore_rows::types::find_column;
-use pagestore_rows::{Error, Result};
-pub(crate) use projection::Staged;
+use pagestore_rows::{Batches, Error, Facts, Result};
+pub(crate) use picked::{Picked, Repeats};
 use projection::{Projection, offered};
 
-use crate::join::{Join, Predicate};
+use crate::join::{Join, Predicate, Technique};
 use crate::kind::{JoinKind, Unpaired};
 use crate::side::{Side, Sides};
 
@@ -87,11 +89,54 @@ impl Plan {
         });
         Ok(Self { join: join.clone(), unpaired: join.kind.unpaired(), inputs: Sides([left?, right?]), output, filter })
     }
+
+    pub(crate) fn uses(&self, technique: Technique) -> bool {
+        !self.join.switched_off.contains(&technique)
+    }
+
+    /// Whether the output or the filter reads a `field` of one side's rows.
+    pub(crate) fn reads(&self, side: Side, field: usize) -> bool {
+        let projections = [&self.output].into_iter().chain(self.filter.iter().map(|(columns, _)| columns));
+        projections.flat_map(|projection| &projection.sources).any(|sources| sources[side] == Some(field))
+    }
+
+    /// Whether the rows of `side` whose keys have no match are of no use at all.
+    pub(crate) fn can_drop_unmatched(&self, side: Side) -> bool {
+        !self.unpaired[side].include(false) && !self.join.are_nulls_equal && self.join.kind != JoinKind::NotIn
+    }
+
+    /// Whether unmatched rows of `side` can go out among the pairs, with the other side's columns made NULL.
+    pub(crate) fn can_pad(&self, side: Side) -> bool {
+        let other = side.other();
+        let can_be_null = |field: usize| {
+            let data_type = self.inputs[other].layout.fields()[field].data_type();
+            data_type.is_primitive() || data_type.is_string() || *data_type == DataType::Boolean
+        };
+        let suits = |sources: &Sides<Option<usize>>| {
+            sources[other].is_none_or(|field| sources[side].is_none() && can_be_null(field))
+        };
+        self.join.kind.has_pairs()
+            && self.unpaired[side] == Unpaired::Unmatched
+            && self.filter.is_none()
+            && self.output.sources.iter().all(suits)
+    }
 }
 
 impl Input {
     pub(crate) fn columns(&self) -> impl Iterator<Item = usize> {
         self.origins.iter().map(|origin| origin.column)
+    }
+
+    /// The input column of a `field`, if that has its values as they are.
+    pub(crate) fn column_of(&self, field: usize) -> Option<usize> {
+        self.origins[field].conversion.is_none().then_some(self.origins[field].column)
+    }
+
+    /// What `input` knows about each field that rows only carry.
+    pub(crate) fn carried_facts(&self, input: &Batches) -> Vec<Facts> {
+        let facts =
+            |field: usize| Some(input.facts(self.column_of(field).filter(|_| field >= self.layout.key_count())?));
+        (0..self.origins.len()).map(|field| facts(field).unwrap_or_default()).collect()
     }
 
     /// One array for each field of the row.
@@ -103,13 +148,14 @@ impl Input {
         self.origins.iter().map(field).collect()
     }
 
-    /// Whether any row of `fields` [has a NULL key](Self::has_null_key).
-    pub(crate) fn has_null_keys(&self, fields: &[ArrayRef]) -> bool {
-        fields[..self.strict_keys].iter().any(|key| key.logical_null_count() > 0)
+    /// Whether a NULL in its key keeps one of `rows` from matching anything.
+    pub(crate) fn has_null_key(&self, rows: Rows<'_>, row: usize) -> bool {
+        rows.layout().columns()[..self.strict_keys].iter().any(|key| rows.get(row).is_null(key))
     }
 
-    /// Whether a NULL in its key keeps `row` from matching anything.
-    pub(crate) fn has_null_key(&self, row: Row<'_>) -> bool {
-        self.layout.columns()[..self.strict_keys].iter().any(|key| row.is_null(key))
+    /// The rows of `fields` whose keys can match, unless all can.
+    pub(crate) fn valid_keys(&self, fields: &[ArrayRef]) -> Option<NullBuffer> {
+        let nulls = fields[..self.strict_keys].iter().filter_map(|key| key.logical_nulls());
+        nulls.filter(|nulls| nulls.null_count() > 0).reduce(|all, one| NullBuffer::new(all.inner() & one.inner()))
     }
 }

@@ -1,18 +1,18 @@
 //! Which columns a join's result has, and how they are taken from the rows of the two sides.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
-use pagestore_rows::arrow::compute::{CastOptions, cast, cast_with_options};
+use pagestore_rows::arrow::compute::{CastOptions, cast, cast_with_options, nullif};
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pagestore_rows::convert::{batch_of, for_each_cut};
-use pagestore_rows::row::Rows;
 use pagestore_rows::types::{find_columns, value_type};
 
-use super::Origin;
 use super::keys::KeyType;
 use super::scaled::exact_floats;
+use super::{Origin, Picked};
 use crate::kind::{JoinKind, Unpaired};
 use crate::side::{Side, Sides};
 
@@ -20,14 +20,6 @@ use crate::side::{Side, Sides};
 pub(crate) struct Projection {
     pub(crate) schema: SchemaRef,
     pub(crate) sources: Vec<Sides<Option<usize>>>,
-}
-
-/// The Arrow arrays that some rows were staged from, which can be passed on without a copy.
-#[derive(Clone, Copy)]
-pub(crate) struct Staged<'a> {
-    pub(crate) side: Side,
-    pub(crate) fields: &'a [ArrayRef],
-    pub(crate) start: usize,
 }
 
 /// A column that could be in the output, and the input columns that it comes from.
@@ -103,28 +95,33 @@ impl Projection {
         Ok(Self { sources: sources.collect(), schema: Arc::new(all.project(&selected)?) })
     }
 
-    /// Calls `each` with batches of the pairs, in order, none with too many bytes.
-    pub(crate) fn for_each_pair_batch(
+    /// Calls `each` with batches of the `picked` rows, in order, none with too many bytes. A side without any is NULL,
+    /// and so is the `padded` side in the rows that come with it.
+    pub(crate) fn for_each_batch(
         &self,
-        rows: Sides<Rows<'_>>,
-        staged: Option<Staged<'_>>,
+        picked: Sides<Option<&Picked<'_>>>,
+        padded: Option<(Side, &BooleanArray)>,
+        mark: bool,
         mut each: impl FnMut(RecordBatch) -> Result<()>,
     ) -> Result<()> {
-        let staged_for = |side: Side| staged.filter(|staged| staged.side == side);
-        let copied = || Side::BOTH.into_iter().filter(|&side| staged_for(side).is_none());
-        let heap_bytes =
-            |range: std::ops::Range<usize>| copied().map(|side| rows[side].slice(range.clone()).heap_bytes()).sum();
-        for_each_cut(0..rows[Side::Left].len(), &heap_bytes, &mut |range, _| {
-            let column = |side: Side, field: usize| match staged_for(side) {
-                Some(staged) => Some(Ok(staged.fields[field].slice(staged.start + range.start, range.len()))),
-                None => Some(rows[side].slice(range.clone()).to_array(field)),
+        let present = || picked.0.iter().flatten();
+        let heap_bytes = |range: Range<usize>| present().map(|rows| rows.heap_bytes(range.clone())).sum();
+        for_each_cut(0..present().next().map_or(0, |rows| rows.len()), &heap_bytes, &mut |range, _| {
+            let column = |side: Side, field: usize| {
+                let array = picked[side]?.column(field, range.clone());
+                Some(match padded.filter(|&(padded, _)| padded == side) {
+                    Some((_, rows)) => {
+                        array.and_then(|array| Ok(nullif(&array, &rows.slice(range.start, range.len()))?))
+                    }
+                    None => array,
+                })
             };
-            each(self.batch(range.len(), true, column)?)
+            each(self.batch(range.len(), mark, column)?)
         })
     }
 
     /// `column` gives a field of a side's rows, or `None` if that side has no rows in this batch.
-    pub(crate) fn batch(
+    fn batch(
         &self,
         len: usize,
         mark: bool,

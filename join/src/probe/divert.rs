@@ -1,13 +1,17 @@
 //! Sends probe rows to the partitions that were given up, unless the Bloom filter rules a match out.
 
 use pagestore_rows::Result;
-use pagestore_rows::hash::{assign_partitions, partition_of};
+use pagestore_rows::arrow::array::{ArrayRef, UInt32Array};
+use pagestore_rows::arrow::buffer::NullBuffer;
+use pagestore_rows::convert::select_rows;
+use pagestore_rows::hash::{Hasher, assign_partitions, partition_of};
 use pagestore_rows::memory::Ratio;
-use pagestore_rows::row::{Bump, Rows};
-use pagestore_rows::store::{Partitioner, Partitions};
+use pagestore_rows::row::{Bump, RowId};
 
-use super::Chunk;
-use crate::build::Bloom;
+use super::finder::Finder;
+use super::matcher::SPILLED;
+use crate::build::{Bloom, NO_ROW, Table};
+use crate::scatter::Scatterer;
 
 /// The Bloom filter is judged on so many rows. If nearly all pass, it rests for `BACKOFF` times as many.
 const TRIAL_ROWS: usize = 16 << 10;
@@ -15,73 +19,139 @@ const BACKOFF: usize = 32;
 const NEARLY_ALL: Ratio = Ratio::new(15, 16);
 
 /// One worker's way to the spilled partitions.
-pub(crate) struct Diverter<'a> {
-    is_kept: Vec<bool>,
-    partitions: &'a Partitions,
-    partitioner: Partitioner,
-    bloom: Option<Bloom<'a>>,
+pub(super) struct Diverter<'a> {
+    hasher: Hasher,
+    table: &'a Table<'a>,
+    is_kept: &'a [bool],
+    pub(super) scatterer: Scatterer<'a>,
+    bloom: Option<&'a Bloom>,
     tested: usize,
     passed: usize,
     rows_to_rest: usize,
-    leaving: Vec<u32>,
+    hashes: Vec<u64>,
+    staying: Selection,
+    leaving: Selection,
+    found: Vec<RowId>,
     destinations: Vec<u16>,
+    scratch: Bump,
+}
+
+/// Some rows by their index, each with its hash.
+#[derive(Default)]
+struct Selection {
+    rows: Vec<u32>,
+    hashes: Vec<u64>,
 }
 
 impl<'a> Diverter<'a> {
-    pub(crate) fn new(is_kept: Vec<bool>, bloom: Option<Bloom<'a>>, partitions: &'a Partitions) -> Self {
+    pub(super) fn new(
+        hasher: Hasher,
+        table: &'a Table<'a>,
+        is_kept: &'a [bool],
+        bloom: Option<&'a Bloom>,
+        scatterer: Scatterer<'a>,
+    ) -> Self {
+        let (hashes, staying, leaving, found, destinations, scratch) = Default::default();
+        let (tested, passed, rows_to_rest) = (0, 0, 0);
         Self {
+            hasher,
+            table,
             is_kept,
-            partitions,
-            partitioner: partitions.partitioner(),
+            scatterer,
             bloom,
-            tested: 0,
-            passed: 0,
-            rows_to_rest: 0,
-            leaving: Vec::new(),
-            destinations: Vec::new(),
+            tested,
+            passed,
+            rows_to_rest,
+            hashes,
+            staying,
+            leaving,
+            found,
+            destinations,
+            scratch,
         }
     }
 
-    /// Spills the rows that may match in a spilled partition, and lists the others in `staying`.
-    pub(crate) fn divert(
+    /// Spills the rows of `fields` that may match in a spilled partition. Fills `firsts` with [`SPILLED`] for those, and
+    /// for the others with what the `finder` finds for their `keys`.
+    pub(super) fn divert(
         &mut self,
-        chunk: Chunk<'_>,
-        has_null_key: impl Fn(usize) -> bool,
-        staying: &mut Vec<u32>,
-        scratch: &Bump,
+        finder: &mut Finder<'_>,
+        (fields, keys, valid_keys): (&[ArrayRef], &[ArrayRef], Option<&NullBuffer>),
+        firsts: &mut Vec<RowId>,
     ) -> Result<()> {
-        let Chunk { rows, hashes, .. } = chunk;
-        let fan_out = self.is_kept.len();
-        let leaving = &mut self.leaving;
-        [&mut *staying, leaving].into_iter().for_each(|list| list.resize(rows.len(), 0));
-        // Each row is written to both lists, and only one of them grows. That takes no branch.
-        let mut stay = 0;
-        for (row, &hash) in hashes.iter().enumerate() {
-            (staying[stay], leaving[row - stay]) = (row as u32, row as u32);
-            stay += usize::from(self.is_kept[partition_of(hash, fan_out)] | has_null_key(row));
-        }
-        staying.truncate(stay);
-        leaving.truncate(rows.len() - stay);
+        let (is_kept, len) = (self.is_kept, keys[0].len());
+        firsts.resize(len, NO_ROW);
+        self.leaving.truncate(0);
+        finder.keys.for_each_chunk(keys, len, |keys, start| {
+            self.hasher.hash(keys, &mut self.hashes);
+            let stays = |hash: u64| is_kept[partition_of(hash, is_kept.len())];
+            let can_match = |row: u32| valid_keys.is_none_or(|valid| valid.is_valid(row as usize));
+            self.leaving.add(start as u32, &self.hashes, |row, hash| !stays(hash) & can_match(row));
+            self.staying.truncate(0);
+            self.staying.add(0, &self.hashes, |_, hash| stays(hash));
 
-        // A row that the filter rules out stays too. The table has no match for it, which is the right answer.
-        self.rows_to_rest = self.rows_to_rest.saturating_sub(leaving.len());
-        if let Some(bloom) = self.bloom.filter(|_| self.rows_to_rest == 0) {
-            self.tested += leaving.len();
-            leaving.iter().for_each(|&row| bloom.prefetch(hashes[row as usize]));
-            staying.extend(leaving.extract_if(.., |row| !bloom.may_contain(hashes[*row as usize])));
-            self.passed += leaving.len();
-            if self.tested >= TRIAL_ROWS {
-                self.rows_to_rest = if self.passed > NEARLY_ALL.of(self.tested) { BACKOFF * TRIAL_ROWS } else { 0 };
-                (self.tested, self.passed) = (0, 0);
-            }
+            self.scratch.reset();
+            self.found.clear();
+            let staying = keys.select(&self.staying.rows, &self.scratch);
+            finder.rows.find(self.table, staying, &self.staying.hashes, &mut self.found);
+            self.staying.rows.iter().zip(&self.found).for_each(|(&row, &first)| firsts[start + row as usize] = first);
+            Ok(())
+        })?;
+        self.sift_leaving();
+        self.leaving.rows.iter().for_each(|&row| firsts[row as usize] = SPILLED);
+        if self.leaving.rows.is_empty() {
+            return Ok(());
         }
+        let leaving = UInt32Array::from(self.leaving.rows.clone());
+        let select = || fields.iter().map(|array| select_rows(array, &leaving)).collect::<Result<Vec<_>>>();
+        let taken = (leaving.len() < len).then(select).transpose()?;
         let destinations =
-            assign_partitions(leaving.iter().map(|&row| hashes[row as usize]), fan_out, &mut self.destinations);
-        let rows: Rows<'_> = rows.select(leaving, scratch);
-        self.partitioner.scatter(rows, destinations)
+            assign_partitions(self.leaving.hashes.iter().copied(), is_kept.len(), &mut self.destinations);
+        self.scatterer.write(
+            taken.as_deref().unwrap_or(fields),
+            |_| is_kept.len(),
+            |rows, start, partitioner| partitioner.scatter(rows, &destinations[start..]),
+        )
     }
 
-    pub(crate) fn finish(self) {
-        self.partitions.collect(self.partitioner);
+    /// A row that the filter rules out has no match, and need not leave.
+    fn sift_leaving(&mut self) {
+        let Selection { rows, hashes } = &mut self.leaving;
+        self.rows_to_rest = self.rows_to_rest.saturating_sub(rows.len());
+        let Some(bloom) = self.bloom.filter(|_| self.rows_to_rest == 0) else { return };
+        let passes: Vec<bool> = bloom.may_contain(hashes).collect();
+        let mut count = 0;
+        for (at, &passes) in passes.iter().enumerate() {
+            (rows[count], hashes[count]) = (rows[at], hashes[at]);
+            count += usize::from(passes);
+        }
+        self.leaving.truncate(count);
+        self.tested += passes.len();
+        self.passed += count;
+        if self.tested >= TRIAL_ROWS {
+            self.rows_to_rest = if self.passed > NEARLY_ALL.of(self.tested) { BACKOFF * TRIAL_ROWS } else { 0 };
+            (self.tested, self.passed) = (0, 0);
+        }
+    }
+}
+
+impl Selection {
+    /// Each row is written down, and the next overwrites it unless it `is_wanted`. That takes no branch.
+    #[inline(always)]
+    fn add(&mut self, first_row: u32, hashes: &[u64], is_wanted: impl Fn(u32, u64) -> bool) {
+        let mut count = self.rows.len();
+        self.rows.resize(count + hashes.len(), 0);
+        self.hashes.resize(count + hashes.len(), 0);
+        let (own_rows, own_hashes) = (&mut self.rows[..], &mut self.hashes[..]);
+        for (row, &hash) in (first_row..).zip(hashes) {
+            (own_rows[count], own_hashes[count]) = (row, hash);
+            count += usize::from(is_wanted(row, hash));
+        }
+        self.truncate(count);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        self.rows.truncate(len);
+        self.hashes.truncate(len);
     }
 }

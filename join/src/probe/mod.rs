@@ -1,89 +1,96 @@
-//! The probe side's sink. A row is joined at once if its partition was kept, and spilled if not.
+//! The probe side's sink. A row is joined at once if its partition was kept, straight from its columns, and spilled if not.
 
 mod divert;
+mod finder;
 mod matcher;
 mod output;
 mod residents;
 
 use divert::Diverter;
-pub(crate) use matcher::{Chunk, Matcher};
+use finder::Finder;
+pub(crate) use finder::RowLookups;
+use matcher::SPILLED;
+pub(crate) use matcher::{Matcher, Meeting, Probes};
 pub(crate) use output::Output;
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::convert::Stage;
-use pagestore_rows::hash::LOOKUPS_AT_ONCE;
-use pagestore_rows::row::Bump;
-use pagestore_rows::store::{Partitions, RowList};
-use pagestore_rows::{Outlet, Result, Sink, Turn, Writer};
+use pagestore_rows::row::RowId;
+use pagestore_rows::store::RowList;
+use pagestore_rows::{Facts, Outlet, Result, Sink, Turn, Writer};
 pub(crate) use residents::Residents;
 
 use crate::build::{Built, Table};
 use crate::context::Context;
-use crate::plan::Staged;
+use crate::scatter::Scatter;
 use crate::side::{Side, Sides};
 
-/// A table with more bytes of rows does not stay in the last-level cache.
-const CACHED_BYTES: usize = 16 << 20;
-
-pub(crate) struct ProbeSink<'a, 'sink> {
+pub(crate) struct ProbeSink<'a, 'table, 'sink> {
     context: Context<'a>,
     /// Without the partitions that have moved into the table.
-    built: Built<'a>,
+    built: Built,
     residents: Residents,
-    table: Table<'a>,
+    table: Table<'table>,
     /// The probe side's rows for the other partitions.
-    spilled: Partitions,
+    spilled: Scatter<'a>,
     outlets: Vec<Outlet<'sink>>,
 }
 
-/// What is left when the probe side has been read.
-pub(crate) struct Probed<'sink> {
-    pub(crate) outlets: Vec<Outlet<'sink>>,
-    pub(crate) pairs: Vec<Sides<RowList>>,
+/// What is left to join when the probe side has been read.
+pub(crate) struct Spilled<'a> {
+    context: Context<'a>,
+    built: Built,
+    probes: Scatter<'a>,
 }
 
-impl<'a, 'sink> ProbeSink<'a, 'sink> {
+impl<'a, 'table, 'sink> ProbeSink<'a, 'table, 'sink> {
+    /// Spilled rows become narrow if it is given the `facts` of their fields.
     pub(crate) fn new(
         context: Context<'a>,
-        built: Built<'a>,
-        residents: Residents,
-        table: Table<'a>,
+        (built, residents, table): (Built, Residents, Table<'table>),
+        facts: Option<Vec<Facts>>,
         outlets: Vec<Outlet<'sink>>,
     ) -> Self {
-        let spilled = Partitions::new(context.pages, context.layout(built.side.other()), built.partitions.len());
+        let spilled = Scatter::new(context, built.side.other(), facts, false);
         Self { context, built, residents, table, spilled, outlets }
     }
 
-    pub(crate) fn finish(self) -> Probed<'sink> {
-        let Built { side, partitions, null_keys, .. } = self.built;
-        let no_rows = RowList::new(self.context.pages, self.spilled.layout());
-        let pairs = partitions.into_iter().zip(self.spilled.into_lists()).chain([(null_keys, no_rows)]);
-        let pairs = pairs.filter(|(build, probe)| !build.is_empty() || !probe.is_empty());
-        Probed { outlets: self.outlets, pairs: pairs.map(|(build, probe)| Sides::with(side, build, probe)).collect() }
+    pub(crate) fn finish(self) -> (Vec<Outlet<'sink>>, Spilled<'a>) {
+        (
+            self.outlets,
+            Spilled { context: self.context, built: Built { bloom: None, ..self.built }, probes: self.spilled },
+        )
     }
 }
 
-impl Sink for ProbeSink<'_, '_> {
+impl Spilled<'_> {
+    pub(crate) fn into_pairs(self) -> Result<Vec<Sides<RowList>>> {
+        let Built { side, partitions, null_keys, .. } = self.built;
+        let probes = self.probes.into_lists(partitions.len())?;
+        let no_rows = RowList::new(self.context.pages, self.context.layout(side.other()));
+        let pairs = partitions.into_iter().zip(probes).chain([(null_keys, no_rows)]);
+        let pairs = pairs.filter(|(build, probe)| !build.is_empty() || !probe.is_empty());
+        Ok(pairs.map(|(build, probe)| Sides::with(side, build, probe)).collect())
+    }
+}
+
+impl Sink for ProbeSink<'_, '_, '_> {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
         let Self { context, built, residents, table, spilled, outlets } = self;
-        let spills = residents.is_kept.contains(&false);
-        // The rows that a lookup has fetched from afar are written before later lookups push them out of the cache.
-        let is_far = table.rows.len() * table.rows.layout().row_bytes() > CACHED_BYTES && !spills;
-        let chunk_rows = if is_far { LOOKUPS_AT_ONCE } else { 4 * LOOKUPS_AT_ONCE };
+        let (plan, side) = (context.plan, built.side.other());
+        let (spills, keys) = (residents.is_kept.contains(&false), context.layout(side).with_payload([])?);
         let mut writers: Vec<Box<dyn Writer>> = Vec::new();
         for outlet in outlets.iter_mut().take(residents.workers.min(most)) {
+            let (is_kept, bloom, scatterer) = (&residents.is_kept, built.bloom.as_deref(), spilled.scatterer());
             writers.push(Box::new(ProbeWriter {
                 context: *context,
-                build_side: built.side,
-                stage: Stage::new(spilled.layout()).limit_chunks(chunk_rows),
+                side,
                 table,
-                matcher: Matcher::new(context.plan),
+                finder: Finder::new(plan, table, Stage::new(&keys)),
+                diverter: spills.then_some(Diverter::new(plan.join.hasher, table, is_kept, bloom, scatterer)),
+                matcher: Matcher::new(*context),
                 output: Output::new(*context, outlet),
-                diverter: spills
-                    .then_some(&*spilled)
-                    .map(|spilled| Diverter::new(residents.is_kept.clone(), built.bloom, spilled)),
-                hashes: Vec::new(),
-                kept: Vec::new(),
-                scratch: Bump::new(),
+                can_pad: !spills && plan.can_pad(side),
+                firsts: Vec::new(),
             }));
         }
         Ok(writers)
@@ -92,46 +99,37 @@ impl Sink for ProbeSink<'_, '_> {
 
 struct ProbeWriter<'a, 'sink> {
     context: Context<'a>,
-    build_side: Side,
-    stage: Stage,
+    side: Side,
     table: &'a Table<'a>,
+    finder: Finder<'a>,
+    diverter: Option<Diverter<'a>>,
     matcher: Matcher<'a>,
     output: Output<'a, 'sink>,
-    diverter: Option<Diverter<'a>>,
-    hashes: Vec<u64>,
-    kept: Vec<u32>,
-    scratch: Bump,
+    can_pad: bool,
+    firsts: Vec<RowId>,
 }
 
 impl Writer for ProbeWriter<'_, '_> {
     fn write(&mut self, batch: RecordBatch, _: &Turn<'_>) -> Result<()> {
-        let Self { context, build_side, table, matcher, output, hashes, kept, scratch, .. } = self;
-        let side = build_side.other();
-        let (fields, has_null_keys) = context.fields_of(side, &batch)?;
-        self.stage.for_each_chunk(&fields, batch.num_rows(), |rows, start| {
-            scratch.reset();
-            context.plan.join.hasher.hash(rows, hashes);
-            let mut chunk = Chunk { rows, hashes, staged: Some(Staged { side, fields: &fields, start }) };
-            if let Some(diverter) = &mut self.diverter {
-                // The table has no row with a NULL key, so one that stays finds no match, as it should.
-                diverter.divert(
-                    chunk,
-                    |row| has_null_keys && context.plan.inputs[side].has_null_key(rows.get(row)),
-                    kept,
-                    scratch,
-                )?;
-                let hashes = scratch.alloc_slice_fill_iter(kept.iter().map(|&row| chunk.hashes[row as usize]));
-                chunk = Chunk { rows: rows.select(kept, scratch), hashes, staged: None };
-            }
-            let is_matched = matcher.probe(table, *build_side, chunk, output)?;
-            output.unpaired(side, chunk.rows, |row| Some(is_matched[row]))
-        })
+        let Self { context, side, table, finder, matcher, output, firsts, .. } = self;
+        let (fields, valid_keys) = context.fields_of(*side, &batch)?;
+        let keys = &fields[..context.plan.join.keys.len()];
+        // The table has no row with a key that cannot match, so such a probe row finds nothing, as it should.
+        firsts.clear();
+        match &mut self.diverter {
+            Some(diverter) => diverter.divert(finder, (&fields, keys, valid_keys.as_ref()), firsts)?,
+            None => finder.find(keys, firsts)?,
+        }
+        let meeting = Meeting { table, build_side: side.other(), probes: Probes::Columns(&fields), firsts };
+        if self.can_pad && matcher.pair_or_pad(meeting, output)? {
+            return Ok(());
+        }
+        let is_matched = matcher.pair(meeting, output)?;
+        output.unpaired(*side, meeting.probes, |row| (firsts[row] != SPILLED).then_some(is_matched[row]))
     }
 
-    fn finish(self: Box<Self>) -> Result<()> {
-        if let Some(diverter) = self.diverter {
-            diverter.finish();
-        }
+    fn finish(mut self: Box<Self>) -> Result<()> {
+        self.diverter.iter_mut().for_each(|diverter| diverter.scatterer.close());
         Ok(())
     }
 }

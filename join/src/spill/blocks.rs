@@ -12,15 +12,15 @@
 use std::cmp::Ordering;
 
 use pagestore_rows::hash::Hasher;
-use pagestore_rows::row::{Bump, Row, Rows};
+use pagestore_rows::row::{Bump, Row, RowId, Rows};
 use pagestore_rows::store::{BLOCK_BYTES, Partitioner, RowList};
 use pagestore_rows::{Outlet, Result};
 use pagestore_sort::RowSort;
 
-use crate::build::{Table, TableMemory};
+use crate::build::{Index, Table, TableMemory};
 use crate::context::Context;
 use crate::kind::Unpaired;
-use crate::probe::{Chunk, Matcher, Output};
+use crate::probe::{Matcher, Meeting, Output, Probes, RowLookups};
 use crate::side::{Side, Sides};
 
 /// How a probe row finds its key in a block.
@@ -33,14 +33,17 @@ pub(super) enum Method<'a> {
 
 pub(super) struct BlockJoin<'a, 'sink> {
     memory: TableMemory,
-    prober: Prober<'a, 'sink>,
+    /// One for each worker. They share the probing of a hashed block.
+    probers: Vec<Prober<'a, 'sink>>,
 }
 
 struct Prober<'a, 'sink> {
     context: Context<'a>,
     matcher: Matcher<'a>,
     output: Output<'a, 'sink>,
+    lookups: RowLookups,
     hashes: Vec<u64>,
+    firsts: Vec<RowId>,
     scratch: Bump,
 }
 
@@ -50,20 +53,22 @@ struct Block<'a> {
     table: &'a Table<'a>,
     side: Side,
     method: Method<'a>,
-    last_row: Row<'a>,
+    last_row: Rows<'a>,
     is_last: bool,
 }
 
 impl<'a, 'sink> BlockJoin<'a, 'sink> {
-    pub(super) fn new(context: Context<'a>, outlet: &'a mut Outlet<'sink>) -> Self {
-        let prober = Prober {
+    pub(super) fn new(context: Context<'a>, outlets: &'a mut [Outlet<'sink>]) -> Self {
+        let prober = |outlet| Prober {
             context,
-            matcher: Matcher::new(context.plan),
+            matcher: Matcher::new(context),
             output: Output::new(context, outlet),
+            lookups: RowLookups::default(),
             hashes: Vec::new(),
+            firsts: Vec::new(),
             scratch: Bump::new(),
         };
-        Self { memory: TableMemory::default(), prober }
+        Self { memory: TableMemory::default(), probers: outlets.iter_mut().map(prober).collect() }
     }
 
     pub(super) fn release_memory(&mut self) {
@@ -78,38 +83,65 @@ impl<'a, 'sink> BlockJoin<'a, 'sink> {
         block_bytes: usize,
         method: Method<'_>,
     ) -> Result<()> {
-        let Self { memory, prober } = self;
-        let Context { pages, driver, .. } = prober.context;
-        let layout = prober.context.layout(side);
+        let Self { memory, probers } = self;
+        let context @ Context { pages, driver, .. } = probers[0].context;
+        let layout = context.layout_of(side, &pair[side]);
         let (mut build, mut unread) = pair.split(side);
         let mut waiting = vec![unread.sibling(), unread.sibling()];
         while !build.is_empty() && (!unread.is_empty() || waiting.iter().any(|list| !list.is_empty())) {
             // Index the next block.
             let rows = build.pin_front(block_bytes)?;
             let table = match method {
-                Method::Hash(hasher) => memory.hashed((pages, driver, 1), layout, vec![rows], hasher)?,
+                Method::Hash(hasher) => memory.index((pages, driver, 1), layout, vec![rows], Index::Hashed(hasher))?,
                 Method::Merge(sorts) => memory.sorted(pages, layout, rows, (&sorts[side], &sorts[side.other()]))?,
             };
-            let last_row = table.rows.all_pages().last().and_then(|(_, rows)| rows.iter().last());
+            let last_row = table.rows.all_pages().last().map(|(_, rows)| rows.slice(rows.len() - 1..rows.len()));
             let last_row = last_row.expect("a block has a row");
             let block = Block { table: &table, side, method, last_row, is_last: build.is_empty() };
 
-            waiting = prober.probe_block(block, waiting, &mut unread)?;
+            waiting = match (method, &mut probers[..]) {
+                (Method::Hash(_), all @ [_, _, ..]) => probe_together(all, block, waiting, unread.take())?,
+                (_, all) => all[0].probe_block(block, waiting, &mut unread)?,
+            };
 
             // The block's rows have now met every row that could match them.
-            memory.drain(|rows, is_marked| prober.output.unpaired(side, rows, |row| Some(is_marked(row))))?;
+            memory.drain(|rows, is_marked| {
+                probers[0].output.unpaired(side, Probes::Rows(rows), |row| Some(is_marked(row)))
+            })?;
         }
         // One side has run out, so what is left of the other matches nothing.
-        prober.write_unmatched(side, build)?;
-        prober.write_unmatched(side.other(), unread)
+        probers[0].write_unmatched(side, build)?;
+        probers[0].write_unmatched(side.other(), unread)
     }
+}
+
+/// Like [`Prober::probe_block`], for a hashed block, which all rows must meet.
+fn probe_together(
+    probers: &mut [Prober<'_, '_>],
+    block: Block<'_>,
+    waiting: Vec<RowList>,
+    unread: RowList,
+) -> Result<Vec<RowList>> {
+    let driver = probers[0].context.driver;
+    let mut still_waiting = vec![unread.sibling(), unread.sibling()];
+    let own_ends = || Partitioner::new(vec![unread.sibling(), unread.sibling()]);
+    let mut workers: Vec<_> = probers.iter_mut().map(|prober| (prober, own_ends())).collect();
+    let lists = waiting.into_iter().zip([false, true]).chain([(unread, false)]);
+    let tasks = lists.flat_map(|(list, has_matched)| list.into_blocks().map(move |rows| (rows, has_matched)));
+    driver.share(&mut workers, tasks, |(prober, waiting), (rows, has_matched)| {
+        rows?.pages().try_for_each(|rows| prober.probe(block, rows, has_matched, waiting))
+    })?;
+    for (_, own) in workers {
+        still_waiting.iter_mut().zip(own.finish()).for_each(|(all, own)| all.append(own));
+    }
+    Ok(still_waiting)
 }
 
 impl Block<'_> {
     /// In a merge, how a probe row compares with the block's last row.
     fn compare(&self, row: Row<'_>) -> Option<Ordering> {
         let Method::Merge(sorts) = self.method else { return None };
-        Some(sorts[self.side.other()].compare(row, &sorts[self.side], self.last_row))
+        Some(sorts[self.side.other()].compare(row, &sorts[self.side], self.last_row.get(0)))
     }
 
     /// Whether a later block may have a match for a probe row.
@@ -153,14 +185,17 @@ impl Prober<'_, '_> {
         if let Method::Hash(hasher) = block.method {
             hasher.hash(rows, &mut self.hashes);
         }
-        let chunk = Chunk { rows, hashes: &self.hashes, staged: None };
-        let matches = self.matcher.probe(block.table, block.side, chunk, &mut self.output)?;
+        self.firsts.clear();
+        self.lookups.find(block.table, rows, &self.hashes, &mut self.firsts);
+        let meeting =
+            Meeting { table: block.table, build_side: block.side, probes: Probes::Rows(rows), firsts: &self.firsts };
+        let matches = self.matcher.pair(meeting, &mut self.output)?;
 
         // A row is decided by its first match, or when no later block can have one.
         let is_open = |row: usize| block.leaves_open(rows.get(row));
         if !has_matched {
             let outcome = |row: usize| (matches[row] || !is_open(row)).then_some(matches[row]);
-            self.output.unpaired(block.side.other(), rows, outcome)?;
+            self.output.unpaired(block.side.other(), meeting.probes, outcome)?;
         }
         if block.is_last {
             return Ok(());
@@ -179,6 +214,6 @@ impl Prober<'_, '_> {
         if !self.context.plan.unpaired[side].include(false) {
             return Ok(());
         }
-        rows.drain(|rows| self.output.unpaired(side, rows, |_| Some(false)))
+        rows.drain(|rows| self.output.unpaired(side, Probes::Rows(rows), |_| Some(false)))
     }
 }

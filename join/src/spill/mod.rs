@@ -1,4 +1,4 @@
-//! Joins a spilled partition of one side with the same partition of the other, on one worker.
+//! Joins a spilled partition of one side with the same partition of the other, on one worker or on several.
 
 mod blocks;
 
@@ -26,8 +26,8 @@ pub(crate) struct PairJoiner<'a, 'sink> {
 }
 
 impl<'a, 'sink> PairJoiner<'a, 'sink> {
-    pub(crate) fn new(context: Context<'a>, memory: Pairing, outlet: &'a mut Outlet<'sink>) -> Self {
-        Self { context, memory, blocks: BlockJoin::new(context, outlet) }
+    pub(crate) fn new(context: Context<'a>, memory: Pairing, outlets: &'a mut [Outlet<'sink>]) -> Self {
+        Self { context, memory, blocks: BlockJoin::new(context, outlets) }
     }
 
     /// `hasher` is one that has not yet been used on these rows.
@@ -76,7 +76,7 @@ impl<'a, 'sink> PairJoiner<'a, 'sink> {
     fn sort_and_merge(&mut self, pair: Sides<RowList>, hasher: Option<Hasher>) -> Result<()> {
         self.blocks.release_memory();
         let Context { pages, driver, .. } = self.context;
-        let sorts = Sides(Side::BOTH.map(|side| RowSort::by_key(self.context.layout(side), hasher)));
+        let sorts = Sides(Side::BOTH.map(|side| RowSort::by_key(pair[side].layout(), hasher)));
         let [left, right] = pair.0;
         let sort = |side, rows| sorts[side].sort(pages, driver, self.memory.bytes, rows);
         let sorted = Sides([sort(Side::Left, left)?, sort(Side::Right, right)?]);

@@ -195,6 +195,7 @@ fn neighbours_that_match_one_row_share_its_long_text() {
     ]);
     let (pages, left) = (BufferManager::builder().memory(64 << 20).build().unwrap(), integers("key", keys));
     let join = Join::on([JoinKey::new("key", "k")]).build_side(Side::Right).select(["text"]);
+    let join = pagestore_join::internal::without(join, pagestore_join::internal::Technique::SharedColumns);
     let mut output = join.run(&pages, Batches::from_batch(left), Batches::from_batch(right)).unwrap();
     let batch = output.next().unwrap().unwrap();
     let found = batch.column(0).as_string_view();

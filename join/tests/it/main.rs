@@ -3,6 +3,7 @@
 mod cases;
 mod oracle;
 mod spilling;
+mod techniques;
 
 use std::sync::Arc;
 

@@ -9,23 +9,23 @@ use pagestore_testkit::{all_types, random_table};
 
 use crate::*;
 
-const KINDS: [JoinKind; 10] = {
+pub(crate) const KINDS: [JoinKind; 10] = {
     use JoinKind::*;
     [Inner, Left, Right, Full, Semi, Anti, RightSemi, RightAnti, Mark, RightMark]
 };
 
 /// Two tables that start with `keys` keys and end with a row number.
-struct Case {
-    tables: [RecordBatch; 2],
-    keys: usize,
-    are_nulls_equal: bool,
+pub(crate) struct Case {
+    pub(crate) tables: [RecordBatch; 2],
+    pub(crate) keys: usize,
+    pub(crate) are_nulls_equal: bool,
     /// Pairs match only if their row numbers add up to a multiple of this.
-    modulus: i64,
+    pub(crate) modulus: i64,
 }
 
 impl Case {
     /// Slices of one table, so that keys meet, and each side has some that the other lacks.
-    fn new(random: &mut Rng, rows: [usize; 2], columns: &[(DataType, usize)], keys: usize) -> Self {
+    pub(crate) fn new(random: &mut Rng, rows: [usize; 2], columns: &[(DataType, usize)], keys: usize) -> Self {
         let whole = random_table(random, rows[0] + rows[1], columns);
         let tables = [whole.slice(0, rows[0]), whole.slice(rows[0], rows[1])].map(|part| {
             let named = part
@@ -39,7 +39,7 @@ impl Case {
         Self { tables, keys, are_nulls_equal: false, modulus: 1 }
     }
 
-    fn join(&self, kind: JoinKind) -> Join {
+    pub(crate) fn join(&self, kind: JoinKind) -> Join {
         let join = Join::on((0..self.keys).map(|key| JoinKey::new(format!("c{key}"), format!("c{key}")))).kind(kind);
         let (join, modulus) = (if self.are_nulls_equal { join.nulls_equal() } else { join }, self.modulus);
         let is_multiple = move |pairs: &RecordBatch| {
@@ -49,7 +49,7 @@ impl Case {
         if modulus > 1 { join.filter(["row", "row_right"], is_multiple) } else { join }
     }
 
-    fn expected(&self, kind: JoinKind) -> Vec<Row> {
+    pub(crate) fn expected(&self, kind: JoinKind) -> Vec<Row> {
         use JoinKind::*;
         let rows = self.tables.each_ref().map(rows_of);
         let key_of = |row: &Row| {

@@ -7,12 +7,14 @@ mod text;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::array::RecordBatch;
+use pagestore_rows::arrow::datatypes::Schema;
 use pagestore_rows::convert::Stage;
 use pagestore_rows::pagestore::spill::MemoryStore;
 use pagestore_rows::pagestore::{PAGE_SIZE, Swizzling};
 use pagestore_rows::row::Layout;
 use pagestore_rows::store::{RowAppender, RowList};
-use pagestore_rows::{BufferManager, Error, Result};
+use pagestore_rows::types::find_column;
+use pagestore_rows::{BufferManager, Error, Facts, Packing, Result, Role};
 use pagestore_sort::NormalizedKey;
 use pagestore_sort::SortKey;
 
@@ -39,25 +41,52 @@ impl Inspection {
     /// # Errors
     /// If the batch has no rows or no such keys, or if its rows cannot be stored.
     pub fn new(batch: &RecordBatch, keys: &[SortKey], rows: usize) -> Result<Self> {
+        Self::of(batch, &Layout::new(batch.schema().fields().to_vec(), 0)?, None, keys, rows)
+    }
+
+    /// Like [`new`](Self::new), with the narrow rows that a sort makes of a large input whose columns have these `facts`.
+    ///
+    /// # Errors
+    /// As for [`new`](Self::new), or if such rows would stay wide.
+    pub fn narrow(batch: &RecordBatch, facts: &[Facts], keys: &[SortKey], rows: usize) -> Result<Self> {
+        let wide = Layout::new(batch.schema().fields().to_vec(), 0)?;
+        let mut roles = vec![Role::Carried; batch.num_columns()];
+        for key in keys.iter().rev() {
+            roles[find_column(batch.schema_ref(), key.column())?] = key.role();
+        }
+        let stays_wide =
+            || Error::Invalid("codes would save these rows less than a fifth, so a sort leaves them wide".into());
+        let packing = Packing::new(&wide, &roles, facts, batch.columns()).ok_or_else(stays_wide)?;
+        let schema = Arc::new(Schema::new(packing.layout().fields().to_vec()));
+        let packed = RecordBatch::try_new(schema, packing.pack(batch.columns())?.ok_or_else(stays_wide)?)?;
+        Self::of(&packed, packing.layout(), Some(&packing), keys, rows)
+    }
+
+    fn of(
+        batch: &RecordBatch,
+        layout: &Arc<Layout>,
+        packing: Option<&Packing>,
+        keys: &[SortKey],
+        rows: usize,
+    ) -> Result<Self> {
         if batch.num_rows() == 0 {
             return Err(Error::Invalid("the input has no rows, so there is no page to show".into()));
         }
-        let layout = Layout::new(batch.schema().fields().to_vec(), 0)?;
-        let key = NormalizedKey::new(&layout, keys)?;
-        let (pages, mut list) = store(&layout, batch)?;
+        let key = NormalizedKey::new(layout, keys)?;
+        let (pages, mut list) = store(layout, batch)?;
 
         let pinned = list.pin_front(1)?;
         let mut list = list.sibling();
         let shown = pinned.pages().flat_map(|page| page.iter()).take(rows.clamp(1, MAX_SHOWN));
         let digits: Vec<_> = shown.map(|row| key.digits(row)).collect();
-        let before = Snapshot::take(&pinned, digits.len())?;
+        let before = Snapshot::take(&pinned, packing, digits.len())?;
         list.append_pinned(pinned);
 
         // Other pages take every frame. Those in our old frames stay, so that ours come back somewhere else.
         let mut others: Vec<_> = std::iter::from_fn(|| pages.allocate_unzeroed().ok()).collect();
         others.retain(|page| before.has_page_at(page.as_ptr().addr()));
         let swizzled_before = pages.stats().pointers_swizzled;
-        let after = Snapshot::take(&list.pin()?, digits.len())?;
+        let after = Snapshot::take(&list.pin()?, packing, digits.len())?;
 
         let describe =
             |key: &SortKey| format!("{}{}", key.column(), if key.options().descending { " desc" } else { "" });

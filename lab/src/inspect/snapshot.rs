@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use pagestore_rows::Result;
 use pagestore_rows::arrow::util::display::array_value_to_string;
 use pagestore_rows::internal::printable;
 use pagestore_rows::row::{ColumnKind, Rows};
 use pagestore_rows::store::PinnedRows;
+use pagestore_rows::{Packing, Result};
 
 const MAX_NAME_CHARACTERS: usize = 18;
 const MAX_VALUE_CHARACTERS: usize = 30;
@@ -51,11 +51,12 @@ pub(super) enum Role {
 }
 
 impl Snapshot {
-    pub(super) fn take(pinned: &PinnedRows, rows: usize) -> Result<Self> {
+    pub(super) fn take(pinned: &PinnedRows, packing: Option<&Packing>, rows: usize) -> Result<Self> {
         let page = pinned.pages().next().expect("a list with rows has a page");
         let (address, heaps) = (page.words().as_ptr().addr(), pinned.heaps().collect());
         let mut snapshot = Self { address, rows_on_page: page.len(), heaps, rows: Vec::new() };
-        snapshot.rows = (0..rows).map(|row| snapshot.fields_of(page.slice(row..row + 1))).collect::<Result<_>>()?;
+        snapshot.rows =
+            (0..rows).map(|row| snapshot.fields_of(page.slice(row..row + 1), packing)).collect::<Result<_>>()?;
         Ok(snapshot)
     }
 
@@ -63,7 +64,7 @@ impl Snapshot {
         address == self.address || self.heaps.iter().any(|heap| heap.contains(&address))
     }
 
-    fn fields_of(&self, only: Rows<'_>) -> Result<Vec<Field>> {
+    fn fields_of(&self, only: Rows<'_>, packing: Option<&Packing>) -> Result<Vec<Field>> {
         let (layout, row, start) = (only.layout(), only.get(0), only.words().as_ptr().addr() - self.address);
         let field = |bytes: Range<usize>, name: &str, meaning: String, role: &dyn Fn(usize) -> Role| Field {
             offset: start + bytes.start,
@@ -75,8 +76,11 @@ impl Snapshot {
         let (mut fields, mut nulls) = (Vec::new(), Vec::new());
         for (index, (column, described)) in layout.columns().iter().zip(layout.fields()).enumerate() {
             let (bytes, name) = (column.offset..column.offset + column.width, described.name());
+            let coded = packing.filter(|packing| packing.narrowing().is_narrow(index));
+            let values = coded.map_or_else(|| only.to_array(index), |packing| packing.column(only, index))?;
             let value =
-                if row.is_null(column) { "NULL".into() } else { array_value_to_string(&only.to_array(index)?, 0)? };
+                if values.logical_null_count() > 0 { "NULL".into() } else { array_value_to_string(&values, 0)? };
+            let value = if coded.is_some() { format!("code for {value}") } else { value };
             nulls.extend(row.is_null(column).then_some(name.as_str()));
             fields.push(match (column.kind == ColumnKind::String).then(|| row.string(column)) {
                 None => field(bytes, name, value, &|_| Role::Value),

@@ -9,7 +9,7 @@ use pagestore_lab::sweep::{Answer, Sweep};
 use pagestore_rows::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray};
 use pagestore_rows::pagestore::trace::Trace;
 use pagestore_rows::pagestore::{self, PAGE_SIZE, eviction};
-use pagestore_rows::{BufferManager, Discard, Driver, Error};
+use pagestore_rows::{BufferManager, Discard, Driver, Error, Facts};
 use pagestore_sort::{Sort, SortKey};
 use pagestore_testkit::{stream, table};
 
@@ -108,6 +108,17 @@ fn a_sweep_notices_just_the_differences_that_are_not_allowed() {
     assert!(agree(([1, 2], [0.1, 0.2 + 1e-15]), |answer| answer.rounded([1])));
     assert!(!agree(([1, 2], [0.2, 0.1]), |answer| answer.rounded([1])));
     assert!(agree(([1, 2], [7.0, 8.0]), |answer| answer.arbitrary([1])));
+}
+
+#[test]
+fn an_inspection_shows_narrow_rows_as_codes() {
+    let sizes = StringArray::from(vec![Some("small"), None, Some("large")]);
+    let batch = table([("year", numbers([2030, 2024, 2025])), ("size", Arc::new(sizes))]);
+    let facts = [Facts::default().with_range(2024..=2030), Facts::default().with_strings(["small", "large"])];
+    let text = Inspection::narrow(&batch, &facts, &[SortKey::ascending("size")], 3).unwrap().to_string();
+    for part in ["rows of 8 bytes", "code for 2030", "code for small", "code for NULL", "row 1  0000000000000003"] {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
 }
 
 #[test]

@@ -7,17 +7,22 @@ use super::{Candidate, EvictionPolicy};
 use crate::{Error, Result};
 
 pub(crate) struct Victims {
-    policy: Box<dyn EvictionPolicy>,
-    candidates: Vec<Candidate>,
+    /// Absent while a thread is choosing.
+    chooser: Option<Chooser>,
     queue: VecDeque<Candidate>,
     /// How many allocations pass before write-behind searches the frames again. A search that finds less than a
     /// batch sets it, so that a pool full of pinned pages is not searched at every allocation.
     backoff: usize,
 }
 
+pub(crate) struct Chooser {
+    policy: Box<dyn EvictionPolicy>,
+    candidates: Vec<Candidate>,
+}
+
 impl Victims {
     pub(crate) fn new(policy: Box<dyn EvictionPolicy>) -> Self {
-        Self { policy, candidates: Vec::new(), queue: VecDeque::new(), backoff: 0 }
+        Self { chooser: Some(Chooser { policy, candidates: Vec::new() }), queue: VecDeque::new(), backoff: 0 }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -34,17 +39,39 @@ impl Victims {
         self.backoff == 0
     }
 
+    pub(crate) fn are_being_chosen(&self) -> bool {
+        self.chooser.is_none()
+    }
+
+    /// Unless another thread has it.
+    pub(crate) fn lend_chooser(&mut self) -> Option<Chooser> {
+        self.chooser.take()
+    }
+
+    pub(crate) fn take_back(
+        &mut self,
+        chooser: Chooser,
+        chosen: Result<Vec<Candidate>>,
+        batch_pages: usize,
+    ) -> Result<()> {
+        self.backoff = if chooser.candidates.len() < batch_pages { batch_pages } else { 0 };
+        self.chooser = Some(chooser);
+        self.queue.extend(chosen?);
+        Ok(())
+    }
+}
+
+impl Chooser {
     pub(crate) fn choose(
         &mut self,
         candidates: impl Iterator<Item = Candidate>,
         wanted: usize,
         batch_pages: usize,
-    ) -> Result<()> {
+    ) -> Result<Vec<Candidate>> {
         self.candidates.clear();
         self.candidates.extend(candidates);
-        self.backoff = if self.candidates.len() < batch_pages { batch_pages } else { 0 };
         if self.candidates.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         // About half of the candidates at most, so that the policy has a choice.
         let wanted = wanted.min(self.candidates.len().div_ceil(2).next_multiple_of(batch_pages));
@@ -70,7 +97,6 @@ impl Victims {
             return Err(broken("chose a page that is pinned or unknown".into()));
         }
         found.sort_unstable_by_key(|&(rank, _)| rank);
-        self.queue.extend(found.into_iter().map(|(_, candidate)| candidate));
-        Ok(())
+        Ok(found.into_iter().map(|(_, candidate)| candidate).collect())
     }
 }

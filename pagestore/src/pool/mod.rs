@@ -3,10 +3,11 @@
 //! [`descriptor`](crate::descriptor) has the states of one page. For the pool as a whole:
 //!
 //! 1. Present frames, charges and bookkeeping together never exceed the budget.
-//! 2. The lock is never held during I/O.
+//! 2. The lock is never held during I/O, or while the policy chooses.
 //! 3. A transfer takes effect when a worker *settles* it, not when the device finishes it. So the
 //!    timing of I/O decides nothing, and a run on one thread repeats exactly.
 
+mod clock;
 mod pins;
 mod room;
 mod transit;
@@ -15,6 +16,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use self::clock::Clock;
 use crate::arena::{Arena, FrameId, Frames};
 use crate::descriptor::{Descriptor, FrameInfo, Residency, State};
 use crate::eviction::{EvictionPolicy, GIVEN_UP, UNDECLARED, Victims};
@@ -66,13 +68,13 @@ pub(crate) struct Pool {
     pub(crate) frames: Frames,
     descriptors: StableVec<Descriptor>,
     frame_info: StableVec<FrameInfo>,
-    /// Ticks at every allocation and unpin.
-    clock: AtomicU64,
+    clock: Clock,
     soonest_list: AtomicU64,
     lists_named: AtomicU32,
     spiller: Spiller,
     shared: Mutex<Shared>,
-    chunk_admitted: Condvar,
+    /// A chunk has been admitted, or victims have been chosen.
+    room_made: Condvar,
     first_pins: [Mutex<()>; FIRST_PIN_STRIPES],
     recorder: OnceLock<Arc<Recorder>>,
     #[cfg(feature = "fault-injection")]
@@ -117,7 +119,7 @@ impl Pool {
             frames: arena.frames(),
             descriptors: StableVec::new(max_pages, (frame_count / 8).clamp(512, 1 << 18)),
             frame_info: StableVec::new(frame_count.next_multiple_of(64), 1024),
-            clock: AtomicU64::new(0),
+            clock: Clock::new(),
             soonest_list: AtomicU64::new(GIVEN_UP - 1),
             lists_named: AtomicU32::new(0),
             spiller: Spiller::new(store, arena.frames(), &settings),
@@ -136,7 +138,7 @@ impl Pool {
                 unswizzlers: BTreeMap::new(),
                 stats: Stats::default(),
             }),
-            chunk_admitted: Condvar::new(),
+            room_made: Condvar::new(),
             first_pins: std::array::from_fn(|_| Mutex::new(())),
             recorder: OnceLock::new(),
             #[cfg(feature = "fault-injection")]
@@ -146,17 +148,42 @@ impl Pool {
     }
 
     pub(crate) fn lock(&self) -> Locked<'_> {
-        sync::lock(&self.shared)
+        let mut shared = sync::lock(&self.shared);
+        shared.stats.locks_taken += 1;
+        shared
     }
 
     /// A new page, pinned and dirty.
     pub(crate) fn allocate(&self) -> Result<(PageId, FrameId)> {
-        let (shared, page) = self.number_page(self.lock())?;
-        let (mut shared, frame) = self.take_frame(shared).inspect_err(|_| self.retire(&mut self.lock(), page))?;
-        self.occupy(&mut shared, page, State::new(Residency::Resident, frame).dirtied().pinned(), UNDECLARED);
+        let (shared, (page, frame)) = self.allocate_locked(self.lock())?;
         drop(shared);
         self.record(|| Event::Allocate(page));
         Ok((page, frame))
+    }
+
+    /// One new page, and as many more of `most` as there are free frames for. Each is allocated as it would be alone,
+    /// so that a replay does the same.
+    pub(crate) fn allocate_up_to(&self, most: usize) -> Result<Vec<(PageId, FrameId)>> {
+        let (mut shared, mut pages) = (self.lock(), Vec::new());
+        while pages.is_empty() || pages.len() < most && shared.arena.free_count() > 0 {
+            let (page, frame);
+            (shared, (page, frame)) = match self.allocate_locked(shared) {
+                Ok(allocated) => allocated,
+                Err(error) if pages.is_empty() => return Err(error),
+                // A failure loses nothing, and one that lasts will meet the next call.
+                Err(_) => break,
+            };
+            self.record_locked(|| Event::Allocate(page));
+            pages.push((page, frame));
+        }
+        Ok(pages)
+    }
+
+    fn allocate_locked<'a>(&'a self, shared: Locked<'a>) -> Result<(Locked<'a>, (PageId, FrameId))> {
+        let (shared, page) = self.number_page(shared)?;
+        let (mut shared, frame) = self.take_frame(shared).inspect_err(|_| self.retire(&mut self.lock(), page))?;
+        self.occupy(&mut shared, page, State::new(Residency::Resident, frame).dirtied().pinned(), UNDECLARED);
+        Ok((shared, (page, frame)))
     }
 
     /// The caller holds a pin.
@@ -186,26 +213,27 @@ impl Pool {
         self.lock().unswizzlers.insert(page, unswizzler);
     }
 
-    /// Frees a page whose owner is gone. Returns whether it had pins, which went with the owner.
-    pub(crate) fn free(&self, page: PageId) -> bool {
-        self.record(|| Event::Free(page));
-        let descriptor = &self.descriptors[page.0];
-        let mut shared = self.lock();
-        while let Residency::Writing | Residency::Reading = descriptor.state().residency() {
-            // A failed transfer loses nothing, and whoever needs its other pages will try again.
-            (shared, _) = self.settle_frame(shared, descriptor.state().frame());
+    /// Frees pages whose owners are gone. Returns how many had pins, which went with the owners.
+    pub(crate) fn free(&self, pages: &[PageId]) -> usize {
+        pages.iter().for_each(|&page| self.record(|| Event::Free(page)));
+        let (mut shared, mut slots, mut pinned) = (self.lock(), Vec::new(), 0);
+        for &page in pages {
+            let descriptor = &self.descriptors[page.0];
+            while let Residency::Writing | Residency::Reading = descriptor.state().residency() {
+                // A failed transfer loses nothing, and whoever needs its other pages will try again.
+                (shared, _) = self.settle_frame(shared, descriptor.state().frame());
+            }
+            let state = descriptor.state();
+            if state.residency() == Residency::Resident {
+                self.vacate(&mut shared, page, state.frame());
+            }
+            slots.extend(descriptor.take_link());
+            self.retire(&mut shared, page);
+            pinned += usize::from(state.pins() > 0);
         }
-        let state = descriptor.state();
-        if state.residency() == Residency::Resident {
-            self.vacate(&mut shared, page, state.frame());
-        }
-        let slot = descriptor.take_link();
-        self.retire(&mut shared, page);
         drop(shared);
-        if let Some(slot) = slot {
-            self.spiller.free(slot);
-        }
-        state.pins() > 0
+        slots.into_iter().for_each(|slot| self.spiller.free(slot));
+        pinned
     }
 
     pub(crate) fn is_spilled(&self, page: PageId) -> bool {
@@ -292,7 +320,7 @@ impl Pool {
 
     /// Puts `page` into the frame that `state` names.
     fn occupy(&self, shared: &mut Shared, page: PageId, state: State, next_use: u64) {
-        let (info, now) = (self.info(state.frame()), self.tick());
+        let (info, now) = (self.info(state.frame()), self.clock.tick_for_all());
         info.page.store(page.0, Relaxed);
         info.next_use.store(next_use, Relaxed);
         info.list.store(0, Relaxed);
@@ -325,9 +353,5 @@ impl Pool {
 
     fn info(&self, frame: FrameId) -> &FrameInfo {
         &self.frame_info[frame.0]
-    }
-
-    fn tick(&self) -> u64 {
-        self.clock.fetch_add(1, Relaxed) + 1
     }
 }

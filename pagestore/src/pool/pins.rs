@@ -53,11 +53,11 @@ impl Pool {
         self.record(|| Event::Unpin(page));
         let descriptor = &self.descriptors[page.0];
         let info = self.info(descriptor.state().frame());
-        info.used_at.store(self.clock.load(Relaxed) + 1, Relaxed);
+        info.used_at.store(self.clock.next(), Relaxed);
         info.uses.store(info.uses.load(Relaxed).saturating_add(1), Relaxed);
         let before = descriptor.unpin();
         // Last, because `reclaim` counts on a tick between a thread's unpin and its next pin.
-        self.tick();
+        self.clock.tick();
         before.pins() == 1
     }
 

@@ -75,7 +75,7 @@ impl Pool {
     pub(super) fn take_frame<'a>(&'a self, mut shared: Locked<'a>) -> Result<(Locked<'a>, FrameId)> {
         loop {
             if shared.arena.free_count() > 0 {
-                self.write_behind(&mut shared)?;
+                shared = self.write_behind(shared)?;
             }
             if let Some(frame) = shared.arena.take() {
                 return Ok((shared, frame));
@@ -100,41 +100,47 @@ impl Pool {
             shared = self.lock();
             shared.chunks_being_touched -= 1;
             shared.arena.admit(chunk);
-            self.chunk_admitted.notify_all();
+            self.room_made.notify_all();
         }
         shared
     }
 
     /// Starts to evict shortly before the frames run out, so that the device works while the workers do.
-    fn write_behind(&self, shared: &mut Shared) -> Result<()> {
-        let coming = self.headroom(shared) / PAGE_SIZE + shared.pages_being_written;
+    fn write_behind<'a>(&'a self, mut shared: Locked<'a>) -> Result<Locked<'a>> {
+        let coming = self.headroom(&shared) / PAGE_SIZE + shared.pages_being_written;
         if shared.arena.free_count() + coming <= BATCHES_AHEAD * self.batch_pages
             && shared.victims.should_search_early()
         {
-            self.evict_batch(shared)?;
+            return self.evict_batch(shared);
         }
-        Ok(())
+        Ok(shared)
     }
 
     /// Takes one step towards a free frame, or fails if there is none to take.
-    fn reclaim<'a>(&'a self, mut shared: Locked<'a>, wanted_bytes: usize) -> Result<Locked<'a>> {
+    fn reclaim<'a>(&'a self, shared: Locked<'a>, wanted_bytes: usize) -> Result<Locked<'a>> {
         // Another thread is about to add frames.
         if shared.chunks_being_touched > 0 {
-            return Ok(sync::wait(&self.chunk_admitted, shared));
+            return Ok(sync::wait(&self.room_made, shared));
         }
         // A write that is under way frees its frames when it is settled.
         if let Some(write) = shared.oldest_transfer(Direction::Write) {
             let (shared, outcome) = self.settle(shared, write);
             return outcome.map(|()| shared);
         }
+        // Another thread is choosing victims.
+        if shared.victims.are_being_chosen() {
+            return Ok(sync::wait(&self.room_made, shared));
+        }
         // Evict. Pins change without the lock, so a search can find no victim although at no moment were all
         // pages pinned. It is believed only if the clock stood still meanwhile.
+        let has_victim =
+            || !shared.victims.is_empty() || shared.arena.in_use().any(|frame| self.candidate(frame).is_some());
         for _ in 0..MAX_SEARCHES {
-            let before = self.clock.load(Relaxed);
-            if self.evict_batch(&mut shared)? {
-                return Ok(shared);
+            let before = self.clock.activity();
+            if has_victim() {
+                return self.evict_batch(shared);
             }
-            if self.clock.load(Relaxed) == before {
+            if self.clock.activity() == before {
                 break;
             }
         }
@@ -146,15 +152,9 @@ impl Pool {
     }
 
     /// Evicts the next batch of victims: clean ones at once, dirty ones by starting a write.
-    /// Returns whether there was any page to evict.
-    fn evict_batch(&self, shared: &mut Shared) -> Result<bool> {
+    fn evict_batch<'a>(&'a self, mut shared: Locked<'a>) -> Result<Locked<'a>> {
         if shared.victims.is_empty() {
-            let Shared { victims, arena, .. } = shared;
-            let wanted = (arena.present_count() / VICTIMS_DIVISOR).max(1).next_multiple_of(self.batch_pages);
-            victims.choose(arena.in_use().filter_map(|frame| self.candidate(frame)), wanted, self.batch_pages)?;
-            if victims.is_empty() {
-                return Ok(false);
-            }
+            shared = self.choose_victims(shared)?;
         }
         let mut dirty = Vec::new();
         for _ in 0..self.batch_pages {
@@ -168,11 +168,23 @@ impl Pool {
             } else if state.is_dirty() {
                 dirty.push((victim.page, state.frame()));
             } else {
-                self.evict(shared, victim.page, state.frame());
+                self.evict(&mut shared, victim.page, state.frame());
             }
         }
-        self.start_write(shared, dirty);
-        Ok(true)
+        self.start_write(&mut shared, dirty);
+        Ok(shared)
+    }
+
+    /// Looks at all frames and asks the policy, without the lock. A page that changes meanwhile is not evicted.
+    fn choose_victims<'a>(&'a self, mut shared: Locked<'a>) -> Result<Locked<'a>> {
+        let Some(mut chooser) = shared.victims.lend_chooser() else { return Ok(shared) };
+        let wanted = (shared.arena.present_count() / VICTIMS_DIVISOR).max(1).next_multiple_of(self.batch_pages);
+        let frames = shared.arena.in_use_now();
+        drop(shared);
+        let chosen = chooser.choose(frames.filter_map(|frame| self.candidate(frame)), wanted, self.batch_pages);
+        let mut shared = self.lock();
+        self.room_made.notify_all();
+        shared.victims.take_back(chooser, chosen, self.batch_pages).map(|()| shared)
     }
 
     fn candidate(&self, frame: FrameId) -> Option<Candidate> {

@@ -56,7 +56,7 @@ impl Trace {
                 Event::Prefetch(wanted) => pool.prefetch(wanted.iter().map(|page| pages[page]))?,
                 Event::Reserve(bytes) => pool.charge(*bytes)?,
                 Event::Release(bytes) => pool.refund(*bytes),
-                Event::Free(page) => _ = pool.free(pages[page]),
+                Event::Free(page) => _ = pool.free(&[pages[page]]),
                 Event::Evict(_) | Event::Spill(_) | Event::Load(_) | Event::Phase(_) => {}
             }
         }

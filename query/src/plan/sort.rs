@@ -62,8 +62,7 @@ impl SortQuery<'_> {
         let is_decided = |&at: &usize| self.is_stable || compared.contains(declared.field(at).name());
         let (ordered, others) = (0..declared.fields().len()).partition(is_decided);
         let arbitrary = if self.limit.is_some() { others } else { Vec::new() };
-        let codebook = input.code_few_strings();
-        let batches = codebook.decode(sort.run(inputs.pages, inputs.read(input)?)?);
+        let batches = sort.run(inputs.pages, inputs.read(input)?)?;
         Ok(Planned {
             order: compared.iter().cloned().zip(asked.iter().map(SortKey::options)).collect(),
             keeps_rows: self.limit.is_none(),

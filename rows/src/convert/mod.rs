@@ -4,6 +4,7 @@
 //! [`Rows::to_batch`](crate::row::Rows::to_batch) make batches of them again.
 
 mod output;
+mod select;
 mod stage;
 mod substring;
 
@@ -11,6 +12,7 @@ use std::ops::Range;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
+pub use select::select_rows;
 pub use stage::Stage;
 pub use substring::substring;
 

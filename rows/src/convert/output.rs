@@ -95,6 +95,9 @@ impl<'a> Rows<'a> {
             4 => self.values::<u32>(column),
             8 => self.values::<u64>(column),
             16 => self.values::<i128>(column),
+            24 => self.words_of::<3>(column),
+            32 => self.words_of::<4>(column),
+            40 => self.words_of::<5>(column),
             width => {
                 let mut bytes = Vec::with_capacity(self.len() * width);
                 self.iter().for_each(|row| bytes.extend_from_slice(&row.bytes()[column.offset..][..width]));
@@ -106,6 +109,12 @@ impl<'a> Rows<'a> {
     fn values<T: ArrowNativeType + Pod>(self, column: &Column) -> Buffer {
         let offset = column.offset;
         Buffer::from_vec(self.iter().map(|row| row.value::<T>(offset)).collect::<Vec<T>>())
+    }
+
+    fn words_of<const WORDS: usize>(self, column: &Column) -> Buffer {
+        let offset = column.offset;
+        let values: Vec<[u64; WORDS]> = self.iter().map(|row| row.value(offset)).collect();
+        Buffer::from_vec(values.into_flattened())
     }
 
     fn views(self, column: &Column) -> Result<Vec<Buffer>> {

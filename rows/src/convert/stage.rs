@@ -210,6 +210,8 @@ impl Cells<'_> {
             4 => self.put(bytes.as_chunks::<4>().0.iter().copied()),
             8 => self.put(bytes.as_chunks::<8>().0.iter().copied()),
             16 => self.put(bytes.as_chunks::<16>().0.iter().copied()),
+            24 => self.put(bytes.as_chunks::<24>().0.iter().copied()),
+            40 => self.put(bytes.as_chunks::<40>().0.iter().copied()),
             32 => self.put(bytes.as_chunks::<32>().0.iter().copied()),
             width => {
                 for (row, value) in self.rows.chunks_exact_mut(self.row_bytes).zip(bytes.chunks_exact(width)) {

@@ -1,27 +1,50 @@
 //! What a source knows about its columns, and the narrow forms that this allows.
 
+mod choice;
 mod narrowing;
+mod numbered;
 mod offsets;
+mod packing;
+mod padded;
+mod stem;
 mod vocabulary;
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
+pub use choice::Role;
 pub use narrowing::{Narrowed, Narrowing};
+pub use offsets::Offsets;
+pub use packing::Packing;
 
 /// What a [`Source`](crate::Source) knows about one column before it is read.
 ///
-/// A fact that proves false costs time, and never changes an answer.
+/// A fact that proves false costs time, and never changes an answer. That a column has no NULLs is said by its field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Facts {
     range: Option<RangeInclusive<i64>>,
+    strings: Option<Arc<[String]>>,
 }
 
 impl Facts {
+    /// What a look at all of `array` shows.
+    pub fn of(array: &dyn Array) -> Self {
+        Self { range: offsets::range_of(array), strings: None }
+    }
+
     /// Says that all values lie in `range`. Dates, times and decimals count as the integers that Arrow stores.
     pub fn with_range(self, range: RangeInclusive<i64>) -> Self {
-        Self { range: Some(range) }
+        Self { range: Some(range), ..self }
+    }
+
+    /// Says that each value is one of `strings`. That helps if they are up to about a thousand.
+    pub fn with_strings(self, strings: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let mut strings: Vec<String> = strings.into_iter().map(Into::into).collect();
+        strings.sort_unstable();
+        strings.dedup();
+        Self { strings: Some(strings.into()), ..self }
     }
 
     /// The range of the values, if that is known.
@@ -29,8 +52,24 @@ impl Facts {
         self.range.clone()
     }
 
+    /// All the strings that there are, in order, if those are known.
+    pub fn strings(&self) -> Option<&[String]> {
+        self.strings.as_deref()
+    }
+
+    /// What holds for the values of both.
+    pub fn union(self, other: Self) -> Self {
+        let range = self.range.zip(other.range).map(|(a, b)| *a.start().min(b.start())..=*a.end().max(b.end()));
+        let ranged = Self { range, strings: None };
+        match self.strings.zip(other.strings) {
+            Some((a, b)) => ranged.with_strings(a.iter().chain(&*b)),
+            None => ranged,
+        }
+    }
+
     /// The facts of a column that is all there.
-    pub(crate) fn of_whole(column: &ArrayRef) -> Self {
-        Self { range: offsets::range_of(column) }
+    pub(crate) fn of_whole<'a>(arrays: impl Iterator<Item = &'a ArrayRef>) -> Self {
+        let with_values = arrays.filter(|array| array.null_count() < array.len());
+        with_values.map(|array| Self::of(array)).reduce(Self::union).unwrap_or_default()
     }
 }

@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, StringViewArray, UInt32Array};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{cast, take};
+use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use parking_lot::RwLock;
 
 use super::narrowing::MISFIT;
 use crate::Result;
+use crate::convert::select_rows;
+use crate::cpu::gather;
 use crate::row::MAX_INLINE;
 
 /// With these limits, a vocabulary takes about 150 KiB at most.
@@ -48,6 +50,18 @@ impl Vocabulary {
         Self { table: RwLock::new(table), strings: OnceLock::new() }
     }
 
+    /// For just these `strings`, whose codes are then in their order.
+    pub(super) fn of_all(strings: &[String]) -> Option<Self> {
+        let count = u32::try_from(strings.len()).ok().filter(|&count| count <= MAX_STRINGS)?;
+        let (vocabulary, mut codes) = (Self::new(count), Vec::new());
+        vocabulary.encode_views(&StringViewArray::from_iter_values(strings), &mut codes);
+        (!codes.contains(&MISFIT)).then_some(vocabulary)
+    }
+
+    pub(super) fn max_strings(&self) -> u32 {
+        self.table.read().max_strings as u32
+    }
+
     /// Appends the code of each string. One that the vocabulary has no room for gets [`MISFIT`].
     pub(super) fn encode(&self, array: &ArrayRef, codes: &mut Vec<u32>) -> Result<()> {
         let short_dictionary =
@@ -58,11 +72,10 @@ impl Vocabulary {
         };
         let mut of_entry = Vec::new();
         self.encode(dictionary.values(), &mut of_entry)?;
+        let keys = dictionary.keys().as_any().downcast_ref::<Int32Array>();
         // The key under a NULL may be any number.
-        let (of_entry, last) = (&of_entry[..], of_entry.len() - 1);
-        match dictionary.keys().as_any().downcast_ref::<Int32Array>() {
-            Some(keys) => codes.extend(keys.values().iter().map(|&key| of_entry[(key as usize).min(last)])),
-            None => codes.extend(dictionary.normalized_keys().into_iter().map(|key| of_entry[key])),
+        if keys.and_then(|keys| gather(&of_entry, bytemuck::cast_slice(keys.values()), codes)).is_none() {
+            codes.extend(dictionary.normalized_keys().into_iter().map(|key| of_entry[key]));
         }
         Ok(())
     }
@@ -106,7 +119,7 @@ impl Vocabulary {
         let keys = Int32Array::new(codes.map(|code| code as i32).collect(), nulls);
         Ok(match data_type {
             DataType::Dictionary(_, values) => Arc::new(DictionaryArray::try_new(keys, cast(strings, values)?)?),
-            _ => cast(&take(strings, &keys, None)?, data_type)?,
+            _ => select_rows(strings, &UInt32Array::new(keys.values().inner().clone().into(), keys.nulls().cloned()))?,
         })
     }
 }
@@ -158,7 +171,6 @@ impl Table {
 
 #[inline(always)]
 fn slot_of(view: u128) -> usize {
-    let mixed =
-        (view as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ ((view >> 64) as u64).wrapping_mul(0xBB67_AE85_84CA_A73B);
-    ((mixed ^ mixed >> 32).wrapping_mul(0x3C6E_F372_FE94_F82B) >> (64 - SLOT_BITS)) as usize
+    let mixed = (view as u64).wrapping_add(((view >> 64) as u64).wrapping_mul(0xBB67_AE85_84CA_A73B).rotate_left(29));
+    (mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize
 }

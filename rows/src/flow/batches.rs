@@ -1,6 +1,7 @@
 //! The stream that operators take and return.
 
 use std::fmt;
+use std::sync::Arc;
 use std::task::Poll;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -11,7 +12,7 @@ use arrow::datatypes::SchemaRef;
 use crossbeam_channel::{Receiver, RecvTimeoutError, SendTimeoutError, Sender, bounded};
 
 use super::outlet::PATIENCE;
-use super::{Canceller, Driver, Sink, Source, Turn, Writer};
+use super::{Canceller, Driver, Sieve, Sink, Source, Turn, Writer};
 use crate::facts::Facts;
 use crate::{Error, Result};
 
@@ -67,10 +68,14 @@ impl Batches {
 
     /// Just this batch.
     pub fn from_batch(batch: RecordBatch) -> Self {
-        let rows = batch.num_rows() as u64;
-        let columns = batch.columns().to_vec();
-        let batches = Self::from_batches(batch.schema(), [batch]).with_row_count_hint(rows);
-        batches.with_facts(move |column| Facts::of_whole(&columns[column]))
+        Self::from_table(batch.schema(), vec![batch])
+    }
+
+    /// Batches that are all there. So their number of rows is known, and their [facts](Self::facts) can be found.
+    pub fn from_table(schema: SchemaRef, batches: Vec<RecordBatch>) -> Self {
+        let rows = batches.iter().map(|batch| batch.num_rows() as u64).sum();
+        let stream = Self::from_batches(schema, batches.clone()).with_row_count_hint(rows);
+        stream.with_facts(move |column| Facts::of_whole(batches.iter().filter_map(|batch| batch.columns().get(column))))
     }
 
     /// The schema of every batch.
@@ -104,6 +109,13 @@ impl Batches {
     pub fn with_facts(mut self, facts: impl Fn(usize) -> Facts + Send + 'static) -> Self {
         self.facts = Some(Box::new(facts));
         self
+    }
+
+    /// Allows the source to leave out the rows whose `column` fails `sieve`. Parquet files make use of that.
+    pub fn add_sieve(&mut self, column: usize, sieve: Arc<dyn Sieve>) {
+        if let State::Unstarted(source) = &mut self.state {
+            source.add_sieve(column, sieve);
+        }
     }
 
     /// Sets the driver that iterating uses, for this stream and all that feed it.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 
-use super::{Batches, Driver, Sink, Source, Turn, Writer};
+use super::{Batches, Driver, Sieve, Sink, Source, Turn, Writer};
 use crate::Result;
 use crate::facts::Facts;
 
@@ -19,18 +19,30 @@ impl Batches {
         schema: SchemaRef,
         map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
     ) -> Self {
-        let expected = schema.clone();
-        self.flat_map_batches(schema, move |batch, each| each(super::batches::conform(map(batch)?, &expected)?))
+        self.map_columns(schema, Vec::new(), map)
+    }
+
+    /// Like [`map_batches`](Self::map_batches), for a `map` that keeps all rows. Each column with an entry in `origins`
+    /// has the values of the input's column at that place, and so shares its [facts](Self::facts) and [sieves](Sieve).
+    pub fn map_columns(
+        self,
+        schema: SchemaRef,
+        origins: Vec<Option<usize>>,
+        map: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
+    ) -> Self {
+        let (expected, driver) = (schema.clone(), self.driver.clone());
+        let map: Box<Map> = Box::new(move |batch, each| each(super::batches::conform(map(batch)?, &expected)?));
+        Self::new(Mapped { input: self, schema, map, origins }).driven_by(driver)
     }
 
     /// Adds to `rows` the rows of each batch as it passes.
     pub fn counted(self, rows: Arc<AtomicU64>) -> Self {
-        let (schema, driver) = (self.schema(), self.driver.clone());
-        let map: Box<Map> = Box::new(move |batch, each| {
+        let schema = self.schema();
+        let origins = (0..schema.fields().len()).map(Some).collect();
+        self.map_columns(schema, origins, move |batch| {
             rows.fetch_add(batch.num_rows() as u64, Relaxed);
-            each(batch)
-        });
-        Self::new(Mapped { input: self, schema, map, keeps_values: true }).driven_by(driver)
+            Ok(batch)
+        })
     }
 
     /// Replaces each batch by those that `map` passes on, which must have `schema`. They keep their place in the order.
@@ -40,7 +52,7 @@ impl Batches {
         map: impl Fn(RecordBatch, &mut dyn FnMut(RecordBatch) -> Result<()>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         let driver = self.driver.clone();
-        Self::new(Mapped { input: self, schema, map: Box::new(map), keeps_values: false }).driven_by(driver)
+        Self::new(Mapped { input: self, schema, map: Box::new(map), origins: Vec::new() }).driven_by(driver)
     }
 }
 
@@ -48,7 +60,7 @@ struct Mapped {
     input: Batches,
     schema: SchemaRef,
     map: Box<Map>,
-    keeps_values: bool,
+    origins: Vec<Option<usize>>,
 }
 
 /// A sink or a writer behind the map.
@@ -64,7 +76,13 @@ impl Source for Mapped {
     }
 
     fn facts(&self, column: usize) -> Facts {
-        if self.keeps_values { self.input.facts(column) } else { Facts::default() }
+        self.origins.get(column).copied().flatten().map_or_else(Facts::default, |origin| self.input.facts(origin))
+    }
+
+    fn add_sieve(&mut self, column: usize, sieve: Arc<dyn Sieve>) {
+        if let Some(&Some(origin)) = self.origins.get(column) {
+            self.input.add_sieve(origin, sieve);
+        }
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {

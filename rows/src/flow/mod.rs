@@ -12,6 +12,9 @@ mod mapped;
 mod outlet;
 mod reader;
 mod relay;
+mod sieve;
+
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -20,6 +23,7 @@ pub use canceller::Canceller;
 pub use driver::Driver;
 pub use outlet::{Outlet, Turn};
 pub use reader::BatchReader;
+pub use sieve::Sieve;
 
 use crate::Result;
 use crate::facts::Facts;
@@ -38,6 +42,11 @@ pub trait Source: Send {
     fn facts(&self, column: usize) -> Facts {
         let _ = column;
         Facts::default()
+    }
+
+    /// Allows it to leave out the rows whose `column` fails `sieve`.
+    fn add_sieve(&mut self, column: usize, sieve: Arc<dyn Sieve>) {
+        let _ = (column, sieve);
     }
 
     /// Produces all batches: calls [`Driver::open`] once, writes to the outlets and finishes them.

@@ -4,17 +4,17 @@
 //! their long strings. So many loads are under way at once, and hardly a branch depends on one.
 
 use super::Guess;
-use crate::cpu::specialized;
+use crate::cpu::{CACHED_BYTES, specialized};
 use crate::row::{Row, RowString, Rows};
 
 /// Lookups in a table far larger than the cache go best so many at a time. With more, the first
 /// prefetched pages have left the TLB before they are read.
 pub const LOOKUPS_AT_ONCE: usize = 512;
 
-/// A table of this size stays in the second-level cache, and needs no prefetching.
-const CACHED_BYTES: usize = 512 << 10;
-
 const AHEAD: usize = 64;
+
+/// If so many keys have no long string, few of the others have.
+const SAMPLE_KEYS: usize = 8;
 
 /// Rows with a hash index. It is copied into the loops, so that its fields stay in registers.
 pub trait Indexed<'a>: Copy {
@@ -57,7 +57,9 @@ impl Lookups {
                     guess::<false>(table, hashes, found, doubtful)
                 };
                 // The rows have arrived by now, so their strings can be asked for.
-                if is_far && keys.layout().key_strings() > 0 {
+                if is_far
+                    && keys.iter().take(SAMPLE_KEYS).any(|row| row.key().parts().0.iter().any(|key| key.heap_len() > 0))
+                {
                     found[..guessed]
                         .iter()
                         .for_each(|&(_, id)| table.row(id).strings().iter().for_each(RowString::prefetch));

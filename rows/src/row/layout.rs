@@ -225,12 +225,6 @@ impl Layout {
         self.key_words
     }
 
-    /// How many strings the key starts with.
-    #[inline]
-    pub(crate) fn key_strings(&self) -> usize {
-        self.shape.key_strings as usize
-    }
-
     #[inline]
     pub(crate) fn shape(&self) -> Shape {
         self.shape

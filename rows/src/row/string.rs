@@ -121,10 +121,11 @@ impl PartialEq for RowString {
     }
 }
 
-/// For equal lengths. Most long keys are still short enough for a call to `memcmp` to show.
+/// For equal lengths above 12. Most long keys are still short enough for a call to `memcmp` to show.
 #[inline(always)]
 fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     match a.len() {
+        ..16 => (a.first_chunk::<8>() == b.first_chunk()) & (a.last_chunk::<8>() == b.last_chunk()),
         16..=32 => (a.first_chunk::<16>() == b.first_chunk()) & (a.last_chunk::<16>() == b.last_chunk()),
         _ => a == b,
     }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use pagestore::{BufferManager, Span};
 
 use crate::Result;
+use crate::cpu::{AHEAD, CACHED_BYTES, prefetch};
 use crate::row::{Column, Layout, Row, RowString, Rows, copy_long, copy_row};
 
 /// Rows and their strings in one span of a fixed size.
@@ -257,6 +258,31 @@ pub struct Cells<'a> {
 }
 
 impl Cells<'_> {
+    /// Calls `each` with those bytes of the row at each of `indexes` that has one, and with that index's value.
+    #[inline(always)]
+    pub fn for_each<T>(
+        &mut self,
+        indexes: &[u32],
+        values: impl Iterator<Item = T>,
+        mut each: impl FnMut(&mut [u8], T),
+    ) {
+        let Self { first, len, row_bytes, width, .. } = *self;
+        let mut visit = |index: u32, value| {
+            if (index as usize) < len {
+                // SAFETY: as in `get_mut`.
+                each(unsafe { std::slice::from_raw_parts_mut(first.add(index as usize * row_bytes), width) }, value);
+            }
+        };
+        if len * row_bytes <= CACHED_BYTES {
+            return indexes.iter().zip(values).for_each(|(&index, value)| visit(index, value));
+        }
+        for (at, (&index, value)) in indexes.iter().zip(values).enumerate() {
+            let later = indexes[(at + AHEAD).min(indexes.len() - 1)] as usize;
+            prefetch(first.wrapping_add(later.min(len) * row_bytes));
+            visit(index, value);
+        }
+    }
+
     /// Those bytes of the row at `index`, if there is one.
     #[inline(always)]
     pub fn get_mut(&mut self, index: usize) -> Option<&mut [u8]> {

@@ -148,6 +148,11 @@ impl RowList {
         self.pin_front(usize::MAX)
     }
 
+    /// Pins one block after the other, and reads ahead of them. Workers can [share](crate::Driver::share) those.
+    pub fn into_blocks(mut self) -> impl Iterator<Item = Result<PinnedRows>> + Send {
+        std::iter::from_fn(move || (!self.is_empty()).then(|| self.read_ahead().and_then(|()| self.pin_front(1))))
+    }
+
     /// Calls `each` with the rows of every page in turn, and frees the pages as it goes.
     ///
     /// It pins up to two blocks at a time, and reads ahead of them.

@@ -25,6 +25,7 @@ mod pinned;
 mod read_ahead;
 mod selector;
 mod sink;
+mod stock;
 
 pub use appender::RowAppender;
 pub use buffer::{Cells, RowBuffer};

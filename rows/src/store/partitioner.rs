@@ -17,6 +17,7 @@ use pagestore::{PAGE_SIZE, PinnedPage, Swizzling};
 
 use super::RowList;
 use super::selector::{Reporter, VictimSelector};
+use super::stock::Stock;
 use crate::Result;
 use crate::cpu::{prefetch, specialized};
 use crate::hash::{Hasher, MAX_PARTITIONS, assign_partitions};
@@ -31,6 +32,7 @@ pub struct Partitioner {
     /// Apart from the rest, so that the hot loop touches 32 bytes a partition.
     cursors: Vec<Cursor>,
     partitions: Vec<Partition>,
+    stock: Stock,
     stores_offsets: bool,
     reporter: Option<Reporter>,
     /// Scratch space for [`scatter_by_hash`](Self::scatter_by_hash).
@@ -77,6 +79,7 @@ impl Partitioner {
         Self {
             layout,
             cursors: vec![CLOSED; lists.len()],
+            stock: Stock::new(lists.len()),
             partitions: lists.into_iter().map(Partition::new).collect(),
             stores_offsets: pages.swizzling() == Swizzling::Offsets,
             reporter: None,
@@ -92,12 +95,13 @@ impl Partitioner {
 
     /// The most bytes that a partitioner with so many partitions pins.
     pub fn pinned_bytes(layout: &Layout, partitions: usize) -> usize {
-        (partitions + 1) * Self::bytes_per_partition(layout)
+        (partitions + 1) * Self::bytes_per_partition(layout) + Stock::spare_pages(partitions) * PAGE_SIZE
     }
 
     /// The most partitions that fit in `bytes`, but at least two and at most [`MAX_PARTITIONS`].
     pub fn max_partitions(layout: &Layout, bytes: usize) -> usize {
-        (bytes / Self::bytes_per_partition(layout)).saturating_sub(1).clamp(2, MAX_PARTITIONS)
+        let most = (bytes / Self::bytes_per_partition(layout)).min(MAX_PARTITIONS);
+        (2..=most).rfind(|&partitions| Self::pinned_bytes(layout, partitions) <= bytes).unwrap_or(2)
     }
 
     fn bytes_per_partition(layout: &Layout) -> usize {
@@ -116,7 +120,7 @@ impl Partitioner {
 
     /// Appends all `rows` to the first partition.
     pub(super) fn append(&mut self, rows: Rows<'_>) -> Result<()> {
-        self.scatter_with(rows, |_| 0)
+        self.append_to(0, rows)
     }
 
     /// Appends each row to the partition that `destinations` gives for it.
@@ -128,7 +132,12 @@ impl Partitioner {
     /// If the rows have another layout, or if one has no destination below the fan-out.
     pub fn scatter(&mut self, rows: Rows<'_>, destinations: &[u16]) -> Result<()> {
         let destinations = &destinations[..rows.len()];
-        self.scatter_with(rows, move |index| usize::from(destinations[index]))?;
+        match destinations {
+            [first, .., last] if first == last && destinations.iter().all(|other| other == first) => {
+                self.append_to(usize::from(*first), rows)?;
+            }
+            _ => self.scatter_with(rows, move |index| usize::from(destinations[index]))?,
+        }
         match &mut self.reporter {
             Some(reporter) => reporter.note(rows, self.partitions.iter_mut().map(|partition| &mut partition.list)),
             None => Ok(()),
@@ -159,6 +168,25 @@ impl Partitioner {
         (0..self.fan_out()).map(|partition| self.take(partition)).collect()
     }
 
+    /// Rows without long strings are copied a page at a time.
+    fn append_to(&mut self, partition: usize, rows: Rows<'_>) -> Result<()> {
+        if rows.heap_bytes() > 0 {
+            return self.scatter_with(rows, |_| partition);
+        }
+        rows.expect_layout(&self.layout);
+        let (cursor, mut words) = (&mut self.cursors[partition], rows.words());
+        while !words.is_empty() {
+            if cursor.row == cursor.rows_end {
+                self.partitions[partition].make_room(&mut self.stock, cursor, 0)?;
+            }
+            let count = words.len().min((cursor.rows_end.addr() - cursor.row.addr()) / size_of::<u64>());
+            // SAFETY: the cursor has room for so many words, which are whole rows, on a page that nothing else refers to.
+            unsafe { ptr::copy_nonoverlapping(words.as_ptr(), cursor.row, count) };
+            (cursor.row, words) = (cursor.row.wrapping_add(count), &words[count..]);
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn scatter_with(&mut self, rows: Rows<'_>, destination: impl Fn(usize) -> usize) -> Result<()> {
         rows.expect_layout(&self.layout);
@@ -186,7 +214,7 @@ impl Partitioner {
         for (index, row) in rows.iter().enumerate() {
             let cursor = &mut cursors[destination(index)];
             if cursor.row == cursor.rows_end {
-                partitions[destination(index)].make_room(cursor, 0)?;
+                partitions[destination(index)].make_room(&mut self.stock, cursor, 0)?;
             }
             // SAFETY: the cursor has room for a row, on a page that nothing else refers to.
             unsafe { cursor.push_row(row, words) };
@@ -208,10 +236,10 @@ impl Partitioner {
             let heap_bytes: usize = row.strings().iter().map(|string| string.heap_len()).sum();
             if cursor.row == cursor.rows_end || heap_bytes > cursor.strings_end.addr() - cursor.string.addr() {
                 if heap_bytes > PAGE_SIZE {
-                    partitions[destination(index)].push_long_row(cursor, row, heap_bytes)?;
+                    partitions[destination(index)].push_long_row(&mut self.stock, cursor, row, heap_bytes)?;
                     continue;
                 }
-                partitions[destination(index)].make_room(cursor, heap_bytes)?;
+                partitions[destination(index)].make_room(&mut self.stock, cursor, heap_bytes)?;
             }
             let bias = heap_bias(partitions, destination(index));
             // SAFETY: the cursor has room for the row and its long strings, on pages that nothing else refers to.
@@ -257,10 +285,10 @@ impl Partition {
 
     /// Makes room for one row, and for `heap_bytes` of up to a page.
     #[cold]
-    fn make_room(&mut self, cursor: &mut Cursor, heap_bytes: usize) -> Result<()> {
+    fn make_room(&mut self, stock: &mut Stock, cursor: &mut Cursor, heap_bytes: usize) -> Result<()> {
         let needs_heap = heap_bytes > cursor.strings_end.addr() - cursor.string.addr();
-        let heap_page = needs_heap.then(|| self.list.pages.allocate_unzeroed()).transpose()?;
-        self.make_room_for_row(cursor, needs_heap)?;
+        let heap_page = needs_heap.then(|| stock.take(&self.list.pages)).transpose()?;
+        self.make_room_for_row(stock, cursor, needs_heap)?;
         if let Some(mut page) = heap_page {
             let bytes = page.as_mut_ptr_range();
             (cursor.string, cursor.strings_end) = (bytes.start, bytes.end);
@@ -279,9 +307,9 @@ impl Partition {
 
     /// Appends a row whose strings need a heap of several pages. Its pointers are stored as offsets.
     #[cold]
-    fn push_long_row(&mut self, cursor: &mut Cursor, row: Row<'_>, heap_bytes: usize) -> Result<()> {
+    fn push_long_row(&mut self, stock: &mut Stock, cursor: &mut Cursor, row: Row<'_>, heap_bytes: usize) -> Result<()> {
         let (mut heap, mut words) = (self.list.heap_pages.sibling(), row.words().to_vec());
-        let (mut page, mut written) = (self.list.pages.allocate_unzeroed()?, 0);
+        let (mut page, mut written) = (stock.take(&self.list.pages)?, 0);
         let base = self.offsets_for(heap_bytes).unwrap_or(0);
         for (number, string) in row.strings().iter().enumerate().filter(|(_, string)| string.heap_len() > 0) {
             words[2 * number + 1] = base + written as u64;
@@ -292,12 +320,12 @@ impl Partition {
                 page.write_slice(written % PAGE_SIZE, part);
                 written += part.len();
                 if written % PAGE_SIZE == 0 && written < heap_bytes {
-                    heap.push(std::mem::replace(&mut page, self.list.pages.allocate_unzeroed()?));
+                    heap.push(std::mem::replace(&mut page, stock.take(&self.list.pages)?));
                 }
             }
         }
         heap.push(page);
-        self.make_room_for_row(cursor, true)?;
+        self.make_room_for_row(stock, cursor, true)?;
         self.trailer.add_heap(base, self.open_rows(cursor), heap.len());
         self.list.heap_pages.append(heap);
         // SAFETY: the cursor has room for a row, on a page that nothing else refers to.
@@ -307,9 +335,9 @@ impl Partition {
     }
 
     /// Makes room for one row. If that row `starts_heap`, the open heap is closed and the trailer has room too.
-    fn make_room_for_row(&mut self, cursor: &mut Cursor, starts_heap: bool) -> Result<()> {
+    fn make_room_for_row(&mut self, stock: &mut Stock, cursor: &mut Cursor, starts_heap: bool) -> Result<()> {
         let is_full = cursor.row == cursor.rows_end || starts_heap && self.trailer.heap_pages() >= MAX_HEAP_PAGES;
-        let row_page = is_full.then(|| self.list.pages.allocate_unzeroed()).transpose()?;
+        let row_page = is_full.then(|| stock.take(&self.list.pages)).transpose()?;
         if starts_heap {
             self.close_heap_page(cursor);
         }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use pagestore::internal::{count_swizzled, patch};
+use pagestore::internal::{count_swizzled, free_together, patch};
 use pagestore::{Memory, PAGE_SIZE, PageList, PinnedPage, Span};
 
 use super::RowList;
@@ -95,14 +95,24 @@ impl PinnedRows {
     }
 }
 
+impl Drop for PinnedRows {
+    fn drop(&mut self) {
+        let heap_pages = self.heaps.drain(..).filter_map(|heap| match heap {
+            PinnedHeap::Page(page) => Some(page),
+            PinnedHeap::Joined { .. } => None,
+        });
+        free_together(self.row_pages.drain(..).map(|(page, _)| page).chain(heap_pages).collect());
+    }
+}
+
 impl RowList {
     /// Unpins `rows` and moves their pages to the back.
     ///
     /// # Panics
     /// If they have another layout or manager.
-    pub fn append_pinned(&mut self, rows: PinnedRows) {
-        let PinnedRows { layout, largest_block, mut row_pages, heaps, len, .. } = rows;
-        assert!(Arc::ptr_eq(&self.layout, &layout), "the rows have another layout");
+    pub fn append_pinned(&mut self, mut rows: PinnedRows) {
+        assert!(Arc::ptr_eq(&self.layout, &rows.layout), "the rows have another layout");
+        let (mut row_pages, heaps) = (std::mem::take(&mut rows.row_pages), std::mem::take(&mut rows.heaps));
         if let Some((last, _)) = row_pages.last_mut()
             && Trailer::of(last).shares_last_heap != 0
         {
@@ -115,8 +125,8 @@ impl RowList {
                 PinnedHeap::Joined { stored, .. } => self.heap_pages.append(stored),
             }
         }
-        self.len += len;
-        self.largest_block = self.largest_block.max(largest_block);
+        self.len += rows.len;
+        self.largest_block = self.largest_block.max(rows.largest_block);
     }
 }
 

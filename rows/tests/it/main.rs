@@ -2,5 +2,6 @@
 
 mod collection;
 mod hashing;
+mod narrowing;
 mod storage;
 mod streams;

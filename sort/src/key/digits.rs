@@ -14,6 +14,7 @@
 //! the digits before it have failed to decide.
 
 use std::cmp::Ordering;
+use std::ops::RangeInclusive;
 
 use pagestore_rows::Result;
 use pagestore_rows::arrow::datatypes::Schema;
@@ -28,6 +29,7 @@ use super::word_code::{SIGN, WordCode};
 const STRIDE: usize = 256;
 
 /// The order of rows.
+#[derive(Clone)]
 pub(crate) struct Order {
     segments: Vec<Segment>,
 }
@@ -44,13 +46,21 @@ struct Segment {
 enum Read {
     Bits(Bits),
     Float(Bits),
-    BigEndian { offset: usize, len: usize },
+    BigEndian {
+        offset: usize,
+        len: usize,
+    },
     String(usize),
     Hash(Hasher),
+    /// For a sample: any number of so many from the least on, at random but always the same for one row.
+    Spread {
+        least: u64,
+        count: u64,
+    },
 }
 
 /// Some bits of one word of the row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Bits {
     word: usize,
     shift: u32,
@@ -117,6 +127,21 @@ impl Order {
         self
     }
 
+    /// The order by which `sample` stands for all rows. A key that comes in order has only a sliver of its range in the
+    /// first rows. If that range is among the `known`, the key's values are drawn from all of it instead.
+    pub(crate) fn spreading(&self, known: &[(Column, RangeInclusive<i64>)], sample: &[Row<'_>]) -> Self {
+        let spread = |segment: Segment| {
+            let Read::Bits(bits) = segment.read else { return None };
+            let is_own = |column: &Column| column.width <= 8 && Bits::at(8 * column.offset, 8 * column.width) == bits;
+            let (_, range) = known.iter().find(|(column, _)| is_own(column))?;
+            let [first, last] = [range.start(), range.end()].map(|&end| end as u64 & bits.mask() ^ segment.flip);
+            let (least, count) = (first.min(last), first.abs_diff(last).saturating_add(1));
+            let digits: Vec<_> = sample.iter().map(|&row| bits.of(row) ^ segment.flip).collect();
+            is_sliver_in_order(digits, count).then_some(Segment { read: Read::Spread { least, count }, flip: 0 })
+        };
+        Self { segments: self.segments.iter().map(|&segment| spread(segment).unwrap_or(segment)).collect() }
+    }
+
     pub(crate) fn is_past_end(&self, position: Position) -> bool {
         position.segment == self.segments.len()
     }
@@ -138,7 +163,7 @@ impl Order {
         match read {
             Read::Bits(bits) => pairs.for_each(|(digit, row)| *digit = bits.of(row) ^ flip),
             Read::Float(bits) => pairs.for_each(|(digit, row)| *digit = float_digit(bits, row) ^ flip),
-            Read::BigEndian { .. } | Read::Hash(_) => {
+            Read::BigEndian { .. } | Read::Hash(_) | Read::Spread { .. } => {
                 pairs.for_each(|(digit, row)| *digit = read.first_digit(row) ^ flip)
             }
             Read::String(index) => {
@@ -284,6 +309,10 @@ impl Read {
             Read::BigEndian { offset, len } => big_endian(row, offset, len),
             Read::String(index) => row.strings()[index].word_at(0),
             Read::Hash(hasher) => hasher.hash_row(row),
+            Read::Spread { least, count } => {
+                let chance = (row.words().as_ptr().addr() as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+                least + ((u128::from(chance) * u128::from(count)) >> 64) as u64
+            }
         }
     }
 }
@@ -308,6 +337,19 @@ impl Bits {
     #[inline(always)]
     fn of(self, row: Row<'_>) -> u64 {
         row.words()[self.word] >> self.shift & self.mask()
+    }
+}
+
+/// Whether `digits` mostly rise or mostly fall, and cover less than half of so many values. A few may be strays.
+fn is_sliver_in_order(mut digits: Vec<u64>, count: u64) -> bool {
+    let (early, late) = digits.split_at(digits.len() / 2);
+    let moves = |way: Ordering| early.iter().zip(late).filter(|(early, late)| early.cmp(late) == way).count();
+    let (rises, falls) = (moves(Ordering::Less), moves(Ordering::Greater));
+    let is_in_order = rises.min(falls) <= rises.max(falls) / 8;
+    let strays = digits.len() / 8;
+    is_in_order && {
+        digits.sort_unstable();
+        digits[digits.len() - 1 - strays] - digits[strays] < count / 2
     }
 }
 

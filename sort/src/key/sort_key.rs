@@ -1,5 +1,6 @@
 //! What a user says about one key.
 
+use pagestore_rows::Role;
 use pagestore_rows::arrow::compute::SortOptions;
 
 /// A column to sort by, with its direction and its place for NULLs.
@@ -39,6 +40,11 @@ impl SortKey {
     /// The column's name.
     pub fn column(&self) -> &str {
         &self.column
+    }
+
+    /// What its column's codes must keep, if rows are [narrow](pagestore_rows::Packing).
+    pub fn role(&self) -> Role {
+        Role::SortKey { is_null_least: self.has_nulls_first != self.is_descending }
     }
 
     /// The direction and the place of NULLs.

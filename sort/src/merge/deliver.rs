@@ -1,11 +1,9 @@
 //! The sort's source: buckets in the order of their keys become the parts of an ordered stream.
 
-use pagestore_rows::row::Rows;
 use pagestore_rows::store::{ReadAhead, RowList};
 use pagestore_rows::{Outlet, Result};
 
 use super::Merger;
-use crate::plan::Plan;
 use crate::run::Sorter;
 
 /// Each worker should get so many parts at least, so that they all finish at about the same time.
@@ -67,7 +65,7 @@ impl Deliverer<'_, '_> {
             outlet.part(number, |outlet| {
                 part?
                     .into_iter()
-                    .try_for_each(|piece| sorter.sort(piece.pin()?.pages(), |rows| write(plan, outlet, rows)))
+                    .try_for_each(|piece| sorter.sort(piece.pin()?.pages(), |rows| plan.write(outlet, rows)))
             })
         })
     }
@@ -84,7 +82,7 @@ impl Deliverer<'_, '_> {
             self.outlets,
             self.part_bytes.max(MIN_MERGED_PART_BYTES),
             |outlet, sorter, part, share| {
-                outlet.part(first_part + part, |outlet| share.for_each(sorter, |rows| write(plan, outlet, rows)))
+                outlet.part(first_part + part, |outlet| share.for_each(sorter, |rows| plan.write(outlet, rows)))
             },
         )?;
         Ok(())
@@ -106,8 +104,4 @@ fn group_into_parts(pieces: Vec<RowList>, part_bytes: usize) -> Vec<Vec<RowList>
         room = room.saturating_sub(bytes);
     }
     parts
-}
-
-fn write(plan: &Plan, outlet: &mut Outlet<'_>, rows: Rows<'_>) -> Result<()> {
-    rows.for_each_batch(|rows| outlet.write(rows.to_batch(&plan.output)?))
 }

@@ -8,19 +8,20 @@ mod row_sort;
 mod window;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub(crate) use deliver::{Bucket, Deliverer};
 use pagestore_rows::pagestore::PAGE_SIZE;
 use pagestore_rows::store::{RowAppender, RowList};
 use pagestore_rows::{BufferManager, Driver, Result};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 pub use row_sort::RowSort;
 use window::{Share, Window};
 
 use crate::memory::Merging;
 use crate::plan::Plan;
 use crate::run::Sorter;
-use crate::sort::SortStrategy;
+use crate::sort::{SortStrategy, Technique};
 
 /// Fewer rows are not worth a worker of their own.
 const MIN_SHARE_ROWS: usize = 1024;
@@ -93,34 +94,70 @@ impl Merger<'_> {
         share_bytes: usize,
         deliver: impl Fn(&mut W, &mut Sorter<'_>, u64, Share<'_>) -> Result<()> + Sync,
     ) -> Result<u64> {
-        let workers = if self.plan.has_merge_path { workers } else { &mut workers[..1] };
+        let workers = if self.plan.uses(Technique::MergePath) { workers } else { &mut workers[..1] };
         let step_rows = self.memory.step_rows;
         let total_rows: usize = runs.iter().map(RowList::len).sum();
         let total_bytes: usize = runs.iter().map(RowList::bytes).sum();
         let share_rows = (share_bytes / (total_bytes / total_rows.max(1)).max(1)).max(step_rows);
         let window_bytes = self.memory.window_bytes(runs.iter().map(RowList::largest_block).sum());
-        let mut window = Window::new(&self.plan.order, runs, window_bytes);
-        let mut sorters: Vec<_> = workers.iter().map(|_| Sorter::new(self.pages, self.plan)).collect();
+        let wanted = total_rows.min(self.plan.limit.unwrap_or(usize::MAX));
+        let count = workers.len().min(wanted.div_ceil(MIN_SHARE_ROWS));
+        let window = Window::new(&self.plan.order, runs, window_bytes);
+        let round = RwLock::new(Round { window, wanted, rows: 0, shares: 0, next_share: 0.into(), first_part: 0 });
+        let rounds_begun = Mutex::new(0);
 
-        let mut wanted = total_rows.min(self.plan.limit.unwrap_or(usize::MAX));
-        let mut parts = 0;
-        while wanted > 0 {
-            // Pin as far into the runs as the window reaches, and find the rows that no unpinned row comes before.
-            let ready = window.fill()?;
-            let rows = wanted.min(ready.len());
-            // Cut those into equal shares. Each worker finds the ends of its own.
-            let count = rows.div_ceil(share_rows).next_multiple_of(workers.len()).min(rows.div_ceil(MIN_SHARE_ROWS));
-            let busy = workers.iter_mut().zip(&mut sorters).take(count);
-            self.driver.share(busy, 0..count, |(worker, sorter), index| {
-                let share = ready.share(rows * index / count..rows * (index + 1) / count, step_rows);
-                deliver(worker, sorter, parts + index as u64, share)
-            })?;
-            // Free the blocks that are used up. The rest stay pinned for the next window.
-            let ends = ready.into_ends();
-            window.advance(&ends);
-            wanted -= rows;
-            parts += count as u64;
+        // The same threads work on every window. The first that has nothing left to do moves it on, once all are done.
+        self.driver.run(&mut workers[..count], |worker| {
+            let mut sorter = Sorter::new(self.pages, self.plan);
+            let mut rounds_seen = 0;
+            loop {
+                let mut begun = rounds_begun.lock();
+                if *begun == rounds_seen {
+                    *begun += 1;
+                    round.write().advance(share_rows, count)?;
+                }
+                let current = round.read();
+                rounds_seen = *begun;
+                drop(begun);
+                let Round { rows, shares, first_part, .. } = *current;
+                if rows == 0 {
+                    return Ok(());
+                }
+                // Each worker finds the ends of its own shares.
+                let ready = current.window.ready();
+                while let Some(index) = Some(current.next_share.fetch_add(1, Relaxed)).filter(|&index| index < shares) {
+                    self.driver.check()?;
+                    let share = ready.share(rows * index / shares..rows * (index + 1) / shares, step_rows);
+                    deliver(worker, &mut sorter, first_part + index as u64, share)?;
+                }
+            }
+        })?;
+        Ok(round.into_inner().first_part)
+    }
+}
+
+/// The rows of one window, cut into equal shares.
+struct Round<'a> {
+    window: Window<'a>,
+    /// The rows that are still to come after these.
+    wanted: usize,
+    rows: usize,
+    shares: usize,
+    next_share: AtomicUsize,
+    first_part: u64,
+}
+
+impl Round<'_> {
+    /// At the end of the merge, or after an error, it has no rows.
+    fn advance(&mut self, share_rows: usize, workers: usize) -> Result<()> {
+        self.first_part += self.shares as u64;
+        (self.rows, self.shares, self.next_share) = (0, 0, 0.into());
+        if self.wanted > 0 {
+            self.rows = self.wanted.min(self.window.advance()?);
+            self.wanted -= self.rows;
+            self.shares =
+                self.rows.div_ceil(share_rows).next_multiple_of(workers).min(self.rows.div_ceil(MIN_SHARE_ROWS));
         }
-        Ok(parts)
+        Ok(())
     }
 }

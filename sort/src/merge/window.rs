@@ -29,6 +29,8 @@ pub(super) struct Window<'a> {
     order: &'a Order,
     fronts: Vec<Front>,
     bytes: usize,
+    /// For each run, the positions of the rows that are ready.
+    bounds: Vec<Range<usize>>,
 }
 
 /// A run that is being merged.
@@ -43,8 +45,7 @@ struct Front {
 pub(super) struct Ready<'a> {
     order: &'a Order,
     runs: Vec<RunView<'a>>,
-    /// For each run, the positions of those rows.
-    bounds: Vec<Range<usize>>,
+    bounds: &'a [Range<usize>],
 }
 
 /// One worker's part of the ready rows.
@@ -58,30 +59,36 @@ pub(super) struct Share<'a> {
 impl<'a> Window<'a> {
     pub(super) fn new(order: &'a Order, runs: Vec<RowList>, bytes: usize) -> Self {
         let fronts = runs.into_iter().map(|rest| Front { pinned: VecDeque::new(), merged: 0, rest });
-        Self { order, fronts: fronts.collect(), bytes }
+        Self { order, fronts: fronts.collect(), bytes, bounds: Vec::new() }
     }
 
-    pub(super) fn fill(&mut self) -> Result<Ready<'_>> {
+    /// Frees the blocks that the ready rows have used up, and pins as far into the runs as the window reaches. Returns
+    /// how many rows are ready then.
+    pub(super) fn advance(&mut self) -> Result<usize> {
+        for (front, bounds) in self.fronts.iter_mut().zip(&self.bounds) {
+            front.merged = bounds.end;
+            while let Some(block) = front.pinned.pop_front_if(|block| block.len() <= front.merged) {
+                front.merged -= block.len();
+            }
+        }
         let bounding_run = self.pin_blocks()?;
-        let view = |front| RunView::new(VecDeque::iter(front).flat_map(PinnedRows::pages));
-        let runs: Vec<_> = self.fronts.iter().map(|front| view(&front.pinned)).collect();
+        let runs = self.views();
         let mut bounds: Vec<_> = self.fronts.iter().zip(&runs).map(|(front, run)| front.merged..run.len()).collect();
         // Without a bound, all rows are pinned, and so all are ready.
         if let Some(run) = bounding_run {
             let ends = rank(self.order, &runs, &bounds, run, runs[run].len() - 1);
             bounds.iter_mut().zip(ends).for_each(|(bounds, end)| bounds.end = end);
         }
-        Ok(Ready { order: self.order, runs, bounds })
+        self.bounds = bounds;
+        Ok(self.bounds.iter().map(Range::len).sum())
     }
 
-    /// Notes that each run has been merged up to its position in `ends`.
-    pub(super) fn advance(&mut self, ends: &[usize]) {
-        for (front, &end) in self.fronts.iter_mut().zip(ends) {
-            front.merged = end;
-            while let Some(block) = front.pinned.pop_front_if(|block| block.len() <= front.merged) {
-                front.merged -= block.len();
-            }
-        }
+    pub(super) fn ready(&self) -> Ready<'_> {
+        Ready { order: self.order, runs: self.views(), bounds: &self.bounds }
+    }
+
+    fn views(&self) -> Vec<RunView<'_>> {
+        self.fronts.iter().map(|front| RunView::new(front.pinned.iter().flat_map(PinnedRows::pages))).collect()
     }
 
     /// Pins blocks in the order in which they are needed. Returns the run that bounds the window, if any has rows left.
@@ -121,25 +128,17 @@ impl Front {
 }
 
 impl Ready<'_> {
-    pub(super) fn len(&self) -> usize {
-        self.bounds.iter().map(Range::len).sum()
-    }
-
     /// These `rows` of the merged order, to be put in order `step_rows` at a time.
     pub(super) fn share(&self, rows: Range<usize>, step_rows: usize) -> Share<'_> {
         Share { ready: self, rows, step_rows }
-    }
-
-    pub(super) fn into_ends(self) -> Vec<usize> {
-        self.bounds.into_iter().map(|bounds| bounds.end).collect()
     }
 }
 
 impl Share<'_> {
     /// Calls `each` with the share's rows, in order.
     pub(super) fn for_each(&self, sorter: &mut Sorter<'_>, mut each: impl FnMut(Rows<'_>) -> Result<()>) -> Result<()> {
-        let Ready { order, runs, bounds } = self.ready;
-        let mut starts = cut(order, runs, bounds.clone(), self.rows.start);
+        let &Ready { order, ref runs, bounds } = self.ready;
+        let mut starts = cut(order, runs, bounds.to_vec(), self.rows.start);
         for first in self.rows.clone().step_by(self.step_rows) {
             // Find where the step ends in each run. No run can give more rows than the step has.
             let count = self.step_rows.min(self.rows.end - first);

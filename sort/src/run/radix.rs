@@ -3,6 +3,7 @@
 //! Only the leading bits of the range are counted: a few more than it takes to tell so many words
 //! apart. That is at most two passes, however long the keys are. Words that still tie are sorted again.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use pagestore_rows::cpu::vectorized;
@@ -41,6 +42,9 @@ impl Radix {
     }
 
     fn sort_many(&mut self, words: &mut [u64], scratch: &mut [u64], ignored: u32) {
+        if sort_runs(words, scratch, ignored) {
+            return;
+        }
         // Find the leading bits in which the words differ, and take as many as so many words need.
         let (least, most) = self.kernels.bounds(words);
         let Some(top_bit) = ((most >> ignored) - (least >> ignored)).checked_ilog2() else { return };
@@ -64,6 +68,40 @@ impl Radix {
             self.sort(&mut words[ties], scratch, ignored);
         }
     }
+}
+
+/// Sorts `words` if they are one or two runs that rise or fall, as two workers make of input in order. Any others show
+/// within a few words that they are not.
+fn sort_runs(words: &mut [u64], scratch: &mut [u64], ignored: u32) -> bool {
+    let run_at_front = |words: &[u64]| {
+        let length = |way: Ordering| {
+            1 + words.windows(2).take_while(|pair| (pair[0] >> ignored).cmp(&(pair[1] >> ignored)) != way).count()
+        };
+        let (rising, falling) = (length(Ordering::Greater), length(Ordering::Less));
+        (rising.max(falling).min(words.len()), falling > rising)
+    };
+    let (middle, first_falls) = run_at_front(words);
+    let (rest, second_falls) = run_at_front(&words[middle..]);
+    if middle + rest < words.len() {
+        return false;
+    }
+    let (first, second) = words.split_at_mut(middle);
+    [(&mut *first, first_falls), (second, second_falls)]
+        .into_iter()
+        .filter(|run| run.1)
+        .for_each(|run| run.0.reverse());
+    // The runs take turns in long stretches, so a branch is the quicker way to merge them.
+    let first = &mut scratch[..if rest == 0 { 0 } else { middle }];
+    first.copy_from_slice(&words[..first.len()]);
+    let mut next = middle;
+    for (taken, &word) in first.iter().enumerate() {
+        while next < words.len() && words[next] >> ignored < word >> ignored {
+            words[taken + next - middle] = words[next];
+            next += 1;
+        }
+        words[taken + next - middle] = word;
+    }
+    true
 }
 
 /// A counting sort by a digit of so many `bits`, in one pass or in two with the lower half first.

@@ -2,16 +2,14 @@
 //!
 //! A bucket that fills up quickly, as with input that is nearly sorted, becomes a run while it is still in memory.
 
-use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::convert::Stage;
+use pagestore_rows::Result;
 use pagestore_rows::row::Rows;
 use pagestore_rows::store::{BLOCK_BYTES, Partitioner, Partitions, PinnedRows, RowAppender, RowList};
-use pagestore_rows::{Result, Turn, Writer};
 
-use super::ScatterSink;
+use super::Scatter;
 use super::splitters::{Scratch, Splitters};
 use crate::memory::FULL_PIECE;
-use crate::plan::{Plan, RowNumbers};
+use crate::plan::Plan;
 use crate::run::Sorter;
 
 /// Input is first collected as it comes. If it ends within this size, it is one bucket.
@@ -26,12 +24,12 @@ pub(super) struct Ranges {
 }
 
 impl Ranges {
-    fn new(sink: &ScatterSink<'_>, sample: &PinnedRows) -> Self {
-        let ScatterSink { pages, plan, memory, .. } = *sink;
+    fn new(shared: &Scatter<'_>, sample: &PinnedRows) -> Self {
+        let Scatter { pages, plan, memory, .. } = *shared;
         let row_bytes = sample.pages().map(Rows::total_bytes).sum::<usize>() / sample.len();
-        let bytes = sink.row_count_hint.map(|rows| (rows as usize).saturating_mul(row_bytes));
+        let bytes = shared.row_count_hint.map(|rows| (rows as usize).saturating_mul(row_bytes));
         let rows: Vec<_> = sample.pages().flat_map(Rows::iter).step_by(sample.len().div_ceil(SAMPLE_ROWS)).collect();
-        let splitters = Splitters::new(&plan.order, &rows, memory.buckets(bytes));
+        let splitters = Splitters::new(&plan.order.spreading(&shared.key_ranges, &rows), &rows, memory.buckets(bytes));
         let buckets = Partitions::new(pages, &plan.layout, splitters.buckets()).victims(pages, &plan.victims);
         Self { splitters, buckets, run_bytes: memory.run_bytes(bytes) }
     }
@@ -46,36 +44,7 @@ impl Ranges {
 }
 
 pub(super) struct BucketWriter<'a> {
-    stage: Stage,
-    numbers: RowNumbers,
-    rows: RowWriter<'a>,
-}
-
-impl<'a> BucketWriter<'a> {
-    pub(super) fn new(sink: &'a ScatterSink<'a>) -> Self {
-        let phase = Phase::Sampling(RowAppender::new(sink.undivided.lock().sibling()));
-        let rows = RowWriter { sink, phase, sorter: Sorter::new(sink.pages, sink.plan) };
-        Self { stage: Stage::new(&sink.plan.layout), numbers: RowNumbers::default(), rows }
-    }
-}
-
-impl Writer for BucketWriter<'_> {
-    fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
-        let fields = self.rows.sink.plan.fields_of(&batch, &mut self.numbers, turn)?;
-        self.stage.for_each_chunk(&fields, batch.num_rows(), |rows, _| self.rows.write(rows))
-    }
-
-    fn finish(self: Box<Self>) -> Result<()> {
-        match self.rows.phase {
-            Phase::Sampling(mut appender) => self.rows.sink.undivided.lock().append(appender.take()),
-            Phase::Scattering(scatterer) => scatterer.ranges.buckets.collect(scatterer.partitioner),
-        }
-        Ok(())
-    }
-}
-
-struct RowWriter<'a> {
-    sink: &'a ScatterSink<'a>,
+    shared: &'a Scatter<'a>,
     phase: Phase<'a>,
     sorter: Sorter<'a>,
 }
@@ -85,25 +54,38 @@ enum Phase<'a> {
     Scattering(Scatterer<'a>),
 }
 
-impl RowWriter<'_> {
-    fn write(&mut self, rows: Rows<'_>) -> Result<()> {
-        let sink = self.sink;
-        let piece_bytes = sink.memory.piece_bytes;
+impl<'a> BucketWriter<'a> {
+    pub(super) fn new(shared: &'a Scatter<'a>) -> Self {
+        let phase = Phase::Sampling(RowAppender::new(shared.undivided.lock().sibling()));
+        Self { shared, phase, sorter: Sorter::new(shared.pages, shared.plan) }
+    }
+
+    pub(super) fn finish(self) {
+        match self.phase {
+            Phase::Sampling(mut appender) => self.shared.undivided.lock().append(appender.take()),
+            Phase::Scattering(scatterer) => scatterer.ranges.buckets.collect(scatterer.partitioner),
+        }
+    }
+
+    pub(super) fn write(&mut self, rows: Rows<'_>) -> Result<()> {
+        let shared = self.shared;
+        let piece_bytes = shared.memory.piece_bytes;
         match &mut self.phase {
             Phase::Sampling(appender) => {
                 appender.append(rows)?;
                 // A sample needs no entries, so it may be larger than a piece.
                 let sample_bytes = piece_bytes.max(BLOCK_BYTES);
                 if appender.full_pages().bytes() >= SAMPLE_BYTES.min(sample_bytes) {
-                    self.phase = Phase::Scattering(Scatterer::after_sample(sink, appender.take(), sample_bytes)?);
+                    self.phase = Phase::Scattering(Scatterer::after_sample(shared, appender.take(), sample_bytes)?);
                 }
             }
             Phase::Scattering(scatterer) => {
-                let bucket = scatterer.scatter(sink.plan, rows)?;
+                let bucket = scatterer.scatter(shared.plan, rows)?;
                 let Some(mut full) = scatterer.take_if_full(bucket, piece_bytes) else { return Ok(()) };
                 while !full.is_empty() {
                     let piece = full.pin_front(piece_bytes + BLOCK_BYTES / 2)?;
-                    sink.add_run(bucket, self.sorter.make_run(piece, sink.new_run())?);
+                    let run = self.sorter.make_run(piece, shared.run_origin.sibling())?;
+                    shared.runs.lock().push((bucket, run));
                 }
             }
         }
@@ -125,15 +107,15 @@ impl<'a> Scatterer<'a> {
     }
 
     /// Chooses the ranges from the front of `collected`, unless another worker has chosen them, and scatters it all.
-    fn after_sample(sink: &'a ScatterSink<'_>, mut collected: RowList, sample_bytes: usize) -> Result<Self> {
-        let _alone = (collected.largest_block() > BLOCK_BYTES).then(|| sink.long_rows.lock());
+    fn after_sample(shared: &'a Scatter<'_>, mut collected: RowList, sample_bytes: usize) -> Result<Self> {
+        let _alone = (collected.largest_block() > BLOCK_BYTES).then(|| shared.long_rows.lock());
         let sample = collected.pin_front(sample_bytes)?;
-        let mut scatterer = Self::new(sink.ranges.get_or_init(|| Ranges::new(sink, &sample)));
+        let mut scatterer = Self::new(shared.ranges.get_or_init(|| Ranges::new(shared, &sample)));
         for rows in sample.pages() {
-            scatterer.scatter(sink.plan, rows)?;
+            scatterer.scatter(shared.plan, rows)?;
         }
         drop(sample);
-        collected.drain(|rows| scatterer.scatter(sink.plan, rows).map(drop))?;
+        collected.drain(|rows| scatterer.scatter(shared.plan, rows).map(drop))?;
         Ok(scatterer)
     }
 

@@ -1,32 +1,33 @@
 //! The sort's sink: all workers scatter their rows into the same ranges of keys.
 //!
-//! Full pages are unpinned, so what exceeds the budget spills, the last buckets first. A sort with a limit has one
-//! bucket, and keeps only its [`top`] rows.
+//! Full pages are unpinned, so what exceeds the budget spills, the last buckets first.
 
 mod buckets;
+mod intake;
+mod lookup;
 mod splitters;
-mod top;
 
+use std::ops::RangeInclusive;
 use std::sync::OnceLock;
 
-use buckets::{BucketWriter, Ranges};
-use pagestore_rows::memory::Shares;
+use buckets::Ranges;
+pub(crate) use intake::{Intake, scatter_wide};
+use pagestore_rows::row::Column;
 use pagestore_rows::store::RowList;
-use pagestore_rows::{BufferManager, Driver, Result, Sink, Writer};
+use pagestore_rows::{BufferManager, Facts, Result};
 use parking_lot::Mutex;
-use top::TopWriter;
 
 use crate::memory::Scattering;
 use crate::merge::Bucket;
 use crate::plan::Plan;
 
-pub(crate) struct ScatterSink<'a> {
+/// The buckets for rows of one layout.
+struct Scatter<'a> {
     pages: &'a BufferManager,
     plan: &'a Plan,
-    driver: &'a Driver,
-    shares: Shares,
     memory: Scattering,
     row_count_hint: Option<u64>,
+    key_ranges: Vec<(Column, RangeInclusive<i64>)>,
     /// Empty. Runs are its siblings, so that they are evicted before rows that are still to be sorted.
     run_origin: RowList,
     /// Each with the number of its bucket.
@@ -39,21 +40,21 @@ pub(crate) struct ScatterSink<'a> {
     long_rows: Mutex<()>,
 }
 
-impl<'a> ScatterSink<'a> {
-    pub(crate) fn new(
+impl<'a> Scatter<'a> {
+    /// For workers with so many `bytes_each`, and about so many rows whose fields have these `facts`.
+    fn new(
         pages: &'a BufferManager,
         plan: &'a Plan,
-        driver: &'a Driver,
-        (shares, memory): (Shares, Scattering),
+        bytes_each: usize,
         row_count_hint: Option<u64>,
+        facts: &[Facts],
     ) -> Self {
         Self {
             pages,
             plan,
-            driver,
-            shares,
-            memory,
+            memory: Scattering::new(&plan.layout, bytes_each, plan.max_buckets),
             row_count_hint,
+            key_ranges: plan.key_ranges(facts),
             run_origin: RowList::new(pages, &plan.layout),
             runs: Mutex::default(),
             ranges: OnceLock::new(),
@@ -63,7 +64,7 @@ impl<'a> ScatterSink<'a> {
     }
 
     /// The buckets, in the order of their keys.
-    pub(crate) fn into_buckets(self) -> Result<Vec<Bucket>> {
+    fn into_buckets(self) -> Result<Vec<Bucket>> {
         let undivided = self.undivided.into_inner();
         let lists = match self.ranges.into_inner() {
             Some(ranges) => ranges.finish(self.plan, undivided)?,
@@ -74,26 +75,5 @@ impl<'a> ScatterSink<'a> {
             buckets[bucket].runs.push(run);
         }
         Ok(buckets)
-    }
-
-    fn new_run(&self) -> RowList {
-        self.run_origin.sibling()
-    }
-
-    fn add_run(&self, bucket: usize, run: RowList) {
-        self.runs.lock().push((bucket, run));
-    }
-}
-
-impl Sink for ScatterSink<'_> {
-    fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let sink = &*self;
-        let writer = |_| -> Box<dyn Writer> {
-            match sink.plan.limit {
-                Some(limit) => Box::new(TopWriter::new(sink, limit)),
-                None => Box::new(BucketWriter::new(sink)),
-            }
-        };
-        Ok((0..sink.shares.workers.min(most)).map(writer).collect())
     }
 }

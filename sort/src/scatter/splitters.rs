@@ -9,22 +9,17 @@
 use pagestore_rows::cpu::vectorized;
 use pagestore_rows::row::Row;
 
+use super::lookup::Lookup;
 use crate::key::{Order, Position};
 use crate::run::Kernels;
 
 /// Keys that share more digits than this are left to the merge.
 const MAX_STEPS: usize = 32;
 
-/// A table on so many leading bits of the prefix fits in the first-level cache.
-const TABLE_BITS: u32 = 13;
-
 const MAX_DEPTH: usize = 4;
 
 /// Dividing a range into fewer buckets would not repay a second lookup of its rows.
 const MIN_NESTED_BUCKETS: usize = 4;
-
-/// So few ranges are searched about as quickly as a table is read.
-const FEW_RANGES: usize = 16;
 
 pub(crate) struct Splitters {
     steps: Vec<Step>,
@@ -45,13 +40,6 @@ struct Step {
     shift: u32,
     /// The bits of this digit and all later ones.
     rest: u64,
-}
-
-enum Lookup {
-    /// A radix digit: the bucket for each value of the leading bits.
-    Table(Box<[u16; 1 << TABLE_BITS]>),
-    /// Where leading bits are too uneven: the last prefix of each bucket, padded to a power of two.
-    Search(Vec<u64>),
 }
 
 /// A worker's buffers for classifying rows.
@@ -140,52 +128,6 @@ fn pick<'a>(rows: &[Row<'a>], indexes: &[u32]) -> impl ExactSizeIterator<Item = 
     indexes.iter().map(move |&index| rows[index as usize])
 }
 
-impl Lookup {
-    /// A way to find up to `most` ranges, and their number.
-    fn new(mut sample: Vec<u64>, most: usize) -> (Self, usize) {
-        // The quantiles of the sample are the last prefixes of the ranges.
-        sample.sort_unstable();
-        let mut lasts: Vec<u64> = (1..most).map(|range| sample[range * sample.len() / most]).collect();
-        // A prefix that fills several ranges gets one to itself.
-        for range in 1..lasts.len() {
-            if lasts[range - 1] == lasts[range] {
-                lasts[range - 1] = lasts[range].saturating_sub(1);
-            }
-        }
-        lasts.dedup();
-        // A table can cut only between its cells. It is used if moving the cuts there keeps seven in eight of them,
-        // and no more than doubles the largest range.
-        let mut rounded: Vec<u64> = lasts.iter().map(|last| last | u64::MAX >> TABLE_BITS).collect();
-        rounded.dedup();
-        let is_even = || {
-            8 * rounded.len() >= 7 * lasts.len()
-                && largest_range(&sample, &rounded) <= 2 * largest_range(&sample, &lasts)
-        };
-        if lasts.len() > FEW_RANGES && is_even() {
-            let range = |cell: usize| rounded.partition_point(|&last| last < (cell as u64) << (64 - TABLE_BITS)) as u16;
-            return (Self::Table(Box::new(std::array::from_fn(range))), rounded.len() + 1);
-        }
-        let ranges = lasts.len() + 1;
-        lasts.resize(ranges.next_power_of_two(), u64::MAX);
-        (Self::Search(lasts), ranges)
-    }
-
-    fn ranges(&self, prefixes: &mut Vec<u64>, ranges: &mut Vec<u16>) {
-        ranges.clear();
-        match self {
-            Self::Table(table) => {
-                ranges.extend(prefixes.iter().map(|prefix| table[(prefix >> (64 - TABLE_BITS)) as usize]))
-            }
-            Self::Search(lasts) => {
-                let len = prefixes.len();
-                prefixes.resize(len.next_multiple_of(8), 0);
-                prefixes.as_chunks().0.iter().for_each(|eight| ranges.extend(search(lasts, eight)));
-                ranges.truncate(len);
-            }
-        }
-    }
-}
-
 impl Step {
     #[inline(always)]
     fn bits_of(self, digit: u64) -> u64 {
@@ -249,26 +191,4 @@ fn prefixes<'a>(
             }
         },
     );
-}
-
-/// Eight binary searches in step, without branches, so that their loads overlap.
-#[inline]
-fn search(lasts: &[u64], prefixes: &[u64; 8]) -> [u16; 8] {
-    let mut buckets = [0_usize; 8];
-    // The mask changes no index, but spares the check of its bounds.
-    let mask = lasts.len() - 1;
-    let lasts = &lasts[..=mask];
-    for level in (0..lasts.len().ilog2()).rev() {
-        for (bucket, &prefix) in buckets.iter_mut().zip(prefixes) {
-            let upper = *bucket + (1 << level);
-            *bucket = std::hint::select_unpredictable(lasts[(upper - 1) & mask] < prefix, upper, *bucket);
-        }
-    }
-    buckets.map(|bucket| bucket as u16)
-}
-
-fn largest_range(sorted: &[u64], lasts: &[u64]) -> usize {
-    let ends = lasts.iter().map(|last| sorted.partition_point(|prefix| prefix <= last)).chain([sorted.len()]);
-    let mut start = 0;
-    ends.map(|end| end - std::mem::replace(&mut start, end)).max().unwrap_or(0)
 }

@@ -4,6 +4,7 @@ mod cases;
 mod oracle;
 mod shapes;
 mod spilling;
+mod techniques;
 
 use std::cmp::Ordering;
 

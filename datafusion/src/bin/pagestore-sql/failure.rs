@@ -32,10 +32,18 @@ pub fn explain(error: &AnyError) -> (String, u8) {
             let failure = Failure::while_planning(own);
             (failure.message().into(), failure.status())
         }
-        (_, Some(root)) if is_wrong_sql(error) => (root.to_string(), 2),
+        (_, Some(root)) if is_wrong_sql(error) => (without_internals(root.to_string()), 2),
         (_, Some(DataFusionError::ResourcesExhausted(_))) => {
             (format!("{error} (--memory sets the budget of each process)"), 1)
         }
         _ => (error.to_string(), 1),
+    }
+}
+
+/// A call with arguments of the wrong type is the user's to mend, but DataFusion begins by asking for a bug report.
+fn without_internals(message: String) -> String {
+    match message.find("No function matches the given name") {
+        Some(start) => format!("{} (--types gives a column of text another type)", message[start..].trim_end()),
+        None => message,
     }
 }

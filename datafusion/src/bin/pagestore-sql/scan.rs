@@ -88,7 +88,7 @@ pub fn read_as(mut input: OpenInput, schema: SchemaRef, pages: &BufferManager) -
     let read = batches.schema();
     let places: Vec<usize> =
         schema.fields().iter().map(|field| read.index_of(field.name())).collect::<Result<_, _>>()?;
-    Ok(batches.map_batches(schema.clone(), move |batch| {
+    Ok(batches.map_columns(schema.clone(), places.iter().copied().map(Some).collect(), move |batch| {
         let columns = places.iter().zip(schema.fields()).map(|(&place, field)| conform(batch.column(place), field));
         batch_of(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
     }))

@@ -23,9 +23,9 @@ use parquet::schema::types::ColumnDescriptor;
 
 use self::pages::{add_strings, decoded_bytes, has_small_dictionary, held_bytes};
 use self::reader::Reader;
+use super::few_strings::FewStrings;
 use super::shared_file::SharedFile;
 use super::table::TypedFile;
-use super::vocabulary::FewStrings;
 use super::{ColumnFacts, Depth, Location, Needs, Part, Parts, Request, TableFile, blame, guarded, union_of};
 
 const MAX_BATCH_ROWS: usize = 4096;
@@ -182,6 +182,11 @@ impl TableFile for ParquetFile {
             Ok(Part { first_row: first_row as u64, decode: Box::new(move |each| reader.read(group, rows, each)) })
         })))
     }
+}
+
+/// The one type of dictionary that the decoders give.
+fn coded_strings() -> DataType {
+    DataType::Dictionary(Box::new(DataType::Int32), Box::new(DataType::Utf8))
 }
 
 fn is_dictionary(field: &Field) -> bool {

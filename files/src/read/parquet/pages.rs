@@ -9,8 +9,8 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use crate::read::few_strings::FewStrings;
 use crate::read::shared_file::SharedFile;
-use crate::read::vocabulary::FewStrings;
 
 const SMALL_DICTIONARY_BYTES: i64 = 64 << 10;
 
@@ -50,7 +50,7 @@ pub(super) fn held_bytes(file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) ->
 
 /// `few` and the chunk's strings. `None` if those are many, or if its dictionary is not known to list them all.
 pub(super) fn add_strings(few: FewStrings, file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) -> Option<FewStrings> {
-    // With few strings, a row takes about a byte.
+    // With few strings, a row takes a byte or two.
     let is_short = chunk.uncompressed_size() / 2 <= chunk.num_values().saturating_add(SMALL_DICTIONARY_BYTES);
     if !(is_short && has_small_dictionary(chunk) && chunk.page_encoding_stats_mask().is_some()) {
         return None;

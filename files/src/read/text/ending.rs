@@ -10,8 +10,20 @@ pub(super) const ENDING_BYTES: usize = 16 << 10;
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
-const TOTALS: [&str; 11] =
-    ["total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totaal", "totale", "totalt", "итого"];
+const TOTALS: [&str; 12] = [
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "all",
+    "sum",
+    "summe",
+    "gesamt",
+    "totaal",
+    "totale",
+    "totalt",
+    "итого",
+];
 
 /// Where the rows in `text` end, which is the end of a file. It has all the file's rows if `is_whole`.
 pub(super) fn end_of_rows(text: &[u8], is_whole: bool, options: &TextOptions) -> Result<usize, Fault> {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use crate::options::{DateOrder, DecimalMark};
 use crate::spelling::traits::*;
-use crate::spelling::{Moment, Number, is_like_a_value, is_missing, short_number, time_of_day, truth};
+use crate::spelling::{
+    Moment, Number, is_like_a_time, is_like_a_value, is_missing, is_placeholder, short_number, time_of_day, truth,
+};
 
 /// Of a column that is text, so many values are looked at, to see whether it was meant to be something else.
 const TEXT_VALUES: u32 = 100;
@@ -55,6 +57,7 @@ pub(super) struct Survey {
     pub(super) telling: Option<Sighting>,
     /// The first value that no notation fits together with those before it.
     pub(super) misfit: Option<Sighting>,
+    /// Placeholders are not counted.
     values: u32,
     /// How many of them are numbers or dates, or look like it.
     typed_values: u32,
@@ -110,8 +113,8 @@ impl Survey {
             *shape = shape.and_then(|shape| Some(shape.and(notation.shape_of(text, is_json_string)?)));
         }
         let fits = shapes.iter().any(Option::is_some);
-        self.values = self.values.saturating_add(1);
-        let is_typed = shapes[..5].iter().any(Option::is_some) || is_like_a_value(text);
+        self.values = self.values.saturating_add((!is_placeholder(text)).into());
+        let is_typed = shapes[..5].iter().any(Option::is_some) || is_like_a_value(text) || is_like_a_time(text);
         self.typed_values = self.typed_values.saturating_add(is_typed.into());
         self.has_odd_numbers = self.has_odd_numbers || is_typed && !matches!(short_number(text, b'.'), Some((_, 0)));
         self.has_signs = self.has_signs || !text.bytes().all(|byte| byte.is_ascii_digit());

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use pagestore_rows::arrow::array::{ArrayData, ArrayRef, make_array};
 use pagestore_rows::arrow::buffer::{Buffer, NullBuffer};
 use pagestore_rows::arrow::datatypes::{ArrowNativeType, DataType};
-use pagestore_rows::cpu::vectorized;
+use pagestore_rows::cpu::gather;
 
 use super::{Values, spread, take_front};
 
@@ -40,7 +40,7 @@ impl<T: ArrowNativeType + Pod + Into<i64>> Values for Numbers<T> {
     }
 
     fn push_coded(&mut self, codes: &[u32]) -> Option<()> {
-        look_up(&self.dictionary, codes, &mut self.present)
+        gather(&self.dictionary, codes, &mut self.present)
     }
 
     fn finish(&mut self, nulls: Option<NullBuffer>) -> Option<ArrayRef> {
@@ -62,25 +62,4 @@ fn append<T: Pod>(values: &mut Vec<T>, page: &mut Bytes, count: usize) -> Option
     let bytes = take_front(page, count * size_of::<T>())?;
     values.extend(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>));
     Some(())
-}
-
-/// Whether all `codes` are below `count`.
-pub(super) fn are_below(codes: &[u32], count: usize) -> bool {
-    let greatest = vectorized(
-        #[inline(always)]
-        || codes.iter().fold(0, |greatest, &code| greatest.max(code)),
-    );
-    (greatest as usize) < count || codes.is_empty()
-}
-
-/// Appends the entry for each of `codes`.
-pub(super) fn look_up<T: Copy>(dictionary: &[T], codes: &[u32], values: &mut Vec<T>) -> Option<()> {
-    if let Some(last) = dictionary.len().checked_sub(1) {
-        // The bound changes no code that is right, and spares the loop a branch.
-        vectorized(
-            #[inline(always)]
-            || values.extend(codes.iter().map(|&code| dictionary[(code as usize).min(last)])),
-        );
-    }
-    are_below(codes, dictionary.len()).then_some(())
 }

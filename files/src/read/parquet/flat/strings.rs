@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::hint::select_unpredictable;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
@@ -11,19 +12,21 @@ use pagestore_rows::arrow::array::{ArrayRef, BinaryViewArray, DictionaryArray, I
 use pagestore_rows::arrow::buffer::{Buffer, NullBuffer};
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::DataType;
+use pagestore_rows::cpu::{are_below, gather};
 
-use super::numbers::{are_below, look_up};
 use super::{Values, spread};
-use crate::read::vocabulary::Vocabulary;
+use crate::read::parquet::coded_strings;
 
 const MAX_INLINE: usize = 12;
 
-/// For each length, the bits of a view that are taken from the page. A long value has only its first four bytes there.
-const KEPT_BITS: [u128; MAX_INLINE + 2] = {
-    let mut masks = [u64::MAX as u128; MAX_INLINE + 2];
+/// For each length, the bits of a view's two halves that are taken from the page. A long value has only its first four
+/// bytes there.
+const KEPT_BITS: [[u64; 2]; MAX_INLINE + 2] = {
+    let mut masks = [[u64::MAX, 0]; MAX_INLINE + 2];
     let mut length = 0;
     while length <= MAX_INLINE {
-        masks[length] = u128::MAX >> (8 * (MAX_INLINE - length));
+        let mask = u128::MAX >> (8 * (MAX_INLINE - length));
+        masks[length] = [mask as u64, (mask >> 64) as u64];
         length += 1;
     }
     masks
@@ -51,7 +54,7 @@ pub(super) struct Strings {
 
 impl Strings {
     pub(super) fn new(data_type: &DataType) -> Option<Self> {
-        let wants_codes = *data_type == Vocabulary::read_as();
+        let wants_codes = *data_type == coded_strings();
         let views = Views { is_text: *data_type != DataType::BinaryView, ..Views::default() };
         let strings = Self { wants_codes, dictionary: views.clone(), entries: None, present: views, codes: Vec::new() };
         (wants_codes || matches!(data_type, DataType::Utf8View | DataType::BinaryView)).then_some(strings)
@@ -65,7 +68,7 @@ impl Strings {
                 Some(first) => first.ptr_eq(page).then_some(())?,
             }
         }
-        look_up(&self.dictionary.views, codes, &mut self.present.views)
+        gather(&self.dictionary.views, codes, &mut self.present.views)
     }
 }
 
@@ -111,13 +114,11 @@ impl Views {
         // Each value takes four bytes at least, so a damaged count cannot ask for more memory than that.
         (count <= page.len() / 4 && page.len() <= i32::MAX as usize).then_some(())?;
         let start = self.views.len();
-        self.views.resize(start + count, 0);
-        let outcome = make_views(page, self.buffers.len(), &mut self.views[start..]);
-        let Some((end, longest)) = outcome.filter(|&(end, longest)| !self.is_text || is_utf8(&page[..end], longest))
-        else {
-            self.views.truncate(start);
-            return None;
-        };
+        self.views.reserve(count);
+        let outcome = make_views(page, self.buffers.len(), &mut self.views.spare_capacity_mut()[..count]);
+        let (end, longest) = outcome.filter(|&(end, longest)| !self.is_text || is_utf8(&page[..end], longest))?;
+        // SAFETY: `make_views` has filled them all.
+        unsafe { self.views.set_len(start + count) };
         if longest > MAX_INLINE {
             self.buffers.push(page.clone().into());
         }
@@ -141,24 +142,42 @@ impl Views {
 
 /// Fills `views` from the front of `page`, which will be the buffer with this number. Returns where the last value
 /// ends, and the greatest length.
-fn make_views(page: &[u8], buffer: usize, views: &mut [u128]) -> Option<(usize, usize)> {
+fn make_views(page: &[u8], buffer: usize, views: &mut [MaybeUninit<u128>]) -> Option<(usize, usize)> {
+    let view_of = |window: &[u8; 16], at: usize, length: usize| {
+        let ([low, high], [low_bits, high_bits]) =
+            (bytemuck::cast::<_, [u64; 2]>(*window), KEPT_BITS[length.min(MAX_INLINE + 1)]);
+        let place = (at as u64 + 4) << 32 | buffer as u64;
+        u128::from(select_unpredictable(length > MAX_INLINE, place, high & high_bits)) << 64
+            | u128::from(low & low_bits)
+    };
+    let length_in = |window: &[u8; 16]| u32::from_le_bytes([window[0], window[1], window[2], window[3]]) as usize;
+    let window_at = |at: usize| page.get(at..at + 16).and_then(<[u8]>::first_chunk);
+    let mut views = views.iter_mut();
     let mut at = 0;
-    let mut longest = 0;
+
+    // While values are as long as the first, none waits for the length of the one before.
+    let mut longest = window_at(0).map_or(0, length_in);
+    while let Some(window) = window_at(at).filter(|&window| length_in(window) == longest)
+        && let Some(view) = views.next()
+    {
+        view.write(view_of(window, at, longest));
+        at += 4 + longest;
+    }
+    while let Some(window) = window_at(at)
+        && let Some(view) = views.next()
+    {
+        let length = length_in(window);
+        view.write(view_of(window, at, length));
+        (at, longest) = (at + 4 + length, longest.max(length));
+    }
     for view in views {
         let rest = page.get(at..)?;
-        let front = rest.first_chunk().copied().unwrap_or_else(|| padded(rest));
-        let length = u32::from_le_bytes(*front.first_chunk()?) as usize;
-        let place = select_unpredictable(length > MAX_INLINE, (at as u64 + 4) << 32 | buffer as u64, 0);
-        *view = u128::from_le_bytes(front) & KEPT_BITS[length.min(MAX_INLINE + 1)] | u128::from(place) << 64;
-        longest = longest.max(length);
-        at += 4 + length;
+        let window = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        let length = length_in(&window);
+        view.write(view_of(&window, at, length));
+        (at, longest) = (at + 4 + length, longest.max(length));
     }
     (at <= page.len()).then_some((at, longest))
-}
-
-#[cold]
-fn padded(bytes: &[u8]) -> [u8; 16] {
-    std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))
 }
 
 /// Whether each of these values, which stand behind their lengths, is UTF-8.

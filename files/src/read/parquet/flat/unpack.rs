@@ -14,12 +14,17 @@ pub(super) fn unpack(bytes: &[u8], width: usize, first: usize, values: &mut [u32
 fn portable(bytes: &[u8], width: usize, first: usize, values: &mut [u32]) {
     for (number, value) in (first..).zip(values) {
         let bit = number * width;
-        let from = &bytes[bit / 8..];
-        let word = match from.first_chunk() {
-            Some(&eight) => u64::from_le_bytes(eight),
-            None => from.iter().rev().fold(0, |high, &byte| high << 8 | u64::from(byte)),
-        };
-        *value = (word >> (bit % 8) & ((1 << width) - 1)) as u32;
+        *value = (word_at(bytes, bit / 8) >> (bit % 8) & ((1 << width) - 1)) as u32;
+    }
+}
+
+/// The eight bytes from `start` on, with zeros past the end.
+#[inline(always)]
+pub(super) fn word_at(bytes: &[u8], start: usize) -> u64 {
+    let from = bytes.get(start..).unwrap_or_default();
+    match from.first_chunk() {
+        Some(&eight) => u64::from_le_bytes(eight),
+        None => from.iter().rev().fold(0, |high, &byte| high << 8 | u64::from(byte)),
     }
 }
 

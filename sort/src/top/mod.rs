@@ -1,30 +1,48 @@
 //! The sink of a sort with a limit. Each worker keeps its best rows, and drops any row that is not
 //! better than the worst of those.
 
+mod threshold;
+
+use std::sync::Arc;
+
 use pagestore_rows::arrow::array::RecordBatch;
+use pagestore_rows::arrow::compute::FilterBuilder;
 use pagestore_rows::convert::Stage;
+use pagestore_rows::memory::Shares;
 use pagestore_rows::row::{Bump, Rows};
 use pagestore_rows::store::{BLOCK_BYTES, Partitioner, RowAppender, RowBuffer, RowList};
-use pagestore_rows::{Result, Turn, Writer};
+use pagestore_rows::{BufferManager, Driver, Result, Sieve, Sink, Turn, Writer};
+use parking_lot::Mutex;
+pub(crate) use threshold::Threshold;
 
-use super::ScatterSink;
 use crate::memory::{Merging, piece_bytes};
-use crate::merge::Merger;
-use crate::plan::RowNumbers;
+use crate::merge::{Bucket, Merger};
+use crate::plan::{Plan, RowNumbers};
 use crate::run::Sorter;
 
 /// Sorting fewer rows at a time would not tighten the threshold enough to pay.
 const MIN_BATCH_ROWS: usize = 8192;
 
-pub(super) struct TopWriter<'a> {
+pub(crate) struct TopSink<'a> {
+    pages: &'a BufferManager,
+    plan: &'a Plan,
+    driver: &'a Driver,
+    shares: Shares,
+    limit: usize,
+    threshold: Option<Arc<Threshold>>,
+    /// Empty. Runs are its siblings, so that they are evicted before rows that are still to be sorted.
+    run_origin: RowList,
+    runs: Mutex<Vec<RowList>>,
+}
+
+struct TopWriter<'a> {
     stage: Stage,
     numbers: RowNumbers,
     best: Best<'a>,
 }
 
 struct Best<'a> {
-    sink: &'a ScatterSink<'a>,
-    limit: usize,
+    sink: &'a TopSink<'a>,
     bytes: usize,
     sorter: Sorter<'a>,
     unsorted: RowAppender,
@@ -35,11 +53,34 @@ struct Best<'a> {
     scratch: Bump,
 }
 
+impl<'a> TopSink<'a> {
+    pub(crate) fn new(
+        pages: &'a BufferManager,
+        plan: &'a Plan,
+        driver: &'a Driver,
+        shares: Shares,
+        limit: usize,
+        threshold: Option<Arc<Threshold>>,
+    ) -> Self {
+        let run_origin = RowList::new(pages, &plan.layout);
+        Self { pages, plan, driver, shares, limit, threshold, run_origin, runs: Mutex::default() }
+    }
+
+    pub(crate) fn into_bucket(self) -> Bucket {
+        Bucket { unsorted: self.run_origin, runs: self.runs.into_inner() }
+    }
+}
+
+impl Sink for TopSink<'_> {
+    fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
+        Ok((0..self.shares.workers.min(most)).map(|_| Box::new(TopWriter::new(self)) as _).collect())
+    }
+}
+
 impl<'a> TopWriter<'a> {
-    pub(super) fn new(sink: &'a ScatterSink<'a>, limit: usize) -> Self {
+    fn new(sink: &'a TopSink<'a>) -> Self {
         let best = Best {
             sink,
-            limit,
             bytes: sink.shares.bytes_each - Partitioner::pinned_bytes(&sink.plan.layout, 1),
             sorter: Sorter::new(sink.pages, sink.plan),
             unsorted: RowAppender::new(RowList::new(sink.pages, &sink.plan.layout)),
@@ -54,13 +95,19 @@ impl<'a> TopWriter<'a> {
 
 impl Writer for TopWriter<'_> {
     fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
-        let fields = self.best.sink.plan.fields_of(&batch, &mut self.numbers, turn)?;
-        self.stage.for_each_chunk(&fields, batch.num_rows(), |rows, _| self.best.offer(rows))
+        let TopSink { plan, threshold, .. } = self.best.sink;
+        let mut fields = plan.fields_of(&batch, &mut self.numbers, turn)?;
+        // Rows are made only of what the first key does not rule out.
+        if let Some(passing) = threshold.as_ref().and_then(|threshold| threshold.sift(&fields[plan.keys[0].0])) {
+            let filter = FilterBuilder::new(&passing.into()).build();
+            fields = fields.iter().map(|array| filter.filter(array)).collect::<Result<_, _>>()?;
+        }
+        self.stage.for_each_chunk(&fields, fields[0].len(), |rows, _| self.best.offer(rows))
     }
 
     fn finish(mut self: Box<Self>) -> Result<()> {
         self.best.sort_unsorted()?;
-        self.best.runs.into_iter().for_each(|run| self.best.sink.add_run(0, run));
+        self.best.sink.runs.lock().extend(self.best.runs);
         Ok(())
     }
 }
@@ -81,9 +128,10 @@ impl Best<'_> {
         }
         self.unsorted.append(rows)?;
         let unsorted = self.unsorted.full_pages();
-        if unsorted.len() >= self.limit.max(MIN_BATCH_ROWS) || unsorted.bytes() + BLOCK_BYTES >= self.piece_bytes() {
+        if unsorted.len() >= self.sink.limit.max(MIN_BATCH_ROWS) || unsorted.bytes() + BLOCK_BYTES >= self.piece_bytes()
+        {
             self.sort_unsorted()?;
-            if self.runs.iter().map(RowList::len).sum::<usize>() / 2 >= self.limit {
+            if self.runs.iter().map(RowList::len).sum::<usize>() / 2 >= self.sink.limit {
                 self.tighten()?;
             }
         }
@@ -98,20 +146,20 @@ impl Best<'_> {
         let mut unsorted = self.unsorted.take();
         while !unsorted.is_empty() {
             let piece = unsorted.pin_front(self.piece_bytes())?;
-            self.runs.push(self.sorter.make_run(piece, self.sink.new_run())?);
+            self.runs.push(self.sorter.make_run(piece, self.sink.run_origin.sibling())?);
         }
         Ok(())
     }
 
     /// Merges the runs into one of `limit` rows, whose last row is the new threshold.
     fn tighten(&mut self) -> Result<()> {
-        let ScatterSink { pages, plan, driver, .. } = *self.sink;
+        let TopSink { pages, plan, driver, .. } = *self.sink;
         // The merge takes the place of the sorter's scratch.
         self.sorter = Sorter::new(pages, plan);
         let merger = Merger { pages, plan, driver, memory: Merging::new(&plan.layout, 1, self.bytes) };
         let runs = merger.reduce(std::mem::take(&mut self.runs))?;
         let mut run = merger.merge_into_run(runs)?;
-        let mut kept = self.sink.new_run();
+        let mut kept = self.sink.run_origin.sibling();
         while !run.is_empty() {
             let block = run.pin_front(BLOCK_BYTES)?;
             if let Some(rows) = block.pages().last().filter(|_| run.is_empty()) {
@@ -119,6 +167,9 @@ impl Best<'_> {
                 let mut threshold = RowBuffer::new(pages, &plan.layout, plan.layout.row_bytes() + last.heap_bytes())?;
                 threshold.push(last.get(0));
                 self.threshold = Some(threshold);
+                if let Some(shared) = &self.sink.threshold {
+                    shared.tighten(&last.to_array(plan.keys[0].0)?)?;
+                }
             }
             kept.append_pinned(block);
         }
