@@ -12,8 +12,7 @@ use pagestore_query::Failure;
 
 use crate::args::Cli;
 
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+pagestore_query::use_jemalloc!();
 
 fn main() -> ExitCode {
     // A panic in a worker or in a file's decoder comes back as an error, which is printed once, below.

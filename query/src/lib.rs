@@ -1,6 +1,7 @@
 //! What the `pagestore` and `pagestore-sql` commands must do alike. **Unstable**: it may change in any release.
 #![allow(missing_docs)]
 
+mod allocator;
 mod budget;
 mod failure;
 mod file_args;

@@ -66,7 +66,7 @@ fn a_partitioned_output_is_whole_or_absent_and_replaces_nothing() {
 fn padded_numbers_in_folder_names_are_not_joined_as_text_unasked() {
     let folder = Folder::with_text("month,name\n1,January\n");
     folder.save("t/month=01/a.csv", "v\n7\n");
-    assert!(folder.error("join|t|x.csv|--on|month", 1).contains("--types"));
+    assert!(folder.error("join|t|x.csv|--on|month", 2).contains("--types"));
     assert_eq!(folder.output("join|t|x.csv|--on|month|--types|month=int|--select|v, name"), "v,name\n7,January\n");
 }
 
@@ -79,6 +79,6 @@ fn categories_in_folder_names_are_not_ordered_as_text_unasked() {
     let folder = Folder::new();
     folder.write("x.parquet", &batch);
     folder.output("sort|x.parquet|--by|v|--partition-by|size|-o|t");
-    assert!(folder.error("sort|t|--by|size", 1).contains("order of its categories"));
+    assert!(folder.error("sort|t|--by|size", 2).contains("order of its categories"));
     assert_eq!(folder.output("sort|t|--by|size|--types|size=text|--select|v"), "v\n2\n1\n");
 }

@@ -26,8 +26,7 @@ use pagestore_rows::internal::printable;
 use crate::args::{Cli, Command};
 use crate::resources::Resources;
 
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+pagestore_query::use_jemalloc!();
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
