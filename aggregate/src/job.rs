@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
 use pagestore_rows::memory::Planner;
 use pagestore_rows::store::ReadAhead;
-use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
+use pagestore_rows::{Batches, BufferManager, Driver, ElasticSink, Result, Sink, Source};
 
 use crate::aggregate::Aggregate;
 use crate::group::{Collected, Collector, Partition, PartitionGrouper};
@@ -68,10 +68,10 @@ fn collect<'a>(
     let known = (input.row_count_hint(), plan.key_facts(&input));
     let collector = input.drain_into(driver, |threads| {
         pages.begin_phase("aggregate: collect");
-        let (_, memory) = planner.plan(threads, |limits| memory::collecting(limits, plan.wide.widest()))?;
-        Ok(Collector::new(pages, plan, memory, known, narrow))
+        ElasticSink::new(Collector::new(pages, plan, known, narrow), planner, threads)
     })?;
-    let mut partitions = collector.finish(driver)?;
+    let (collector, memory) = collector.into_parts()?;
+    let mut partitions = collector.finish(driver, memory)?;
     partitions.sort_by_key(|(_, partition)| partition.is_given_up());
     Ok(partitions)
 }
@@ -91,17 +91,19 @@ fn group_partitions(
     if partitions.is_empty() && plan.keys.is_empty() {
         plan.write_empty_group(&mut outlets[0])?;
     }
-    let (shares, memory) =
-        planner.plan(outlets.len(), |limits| memory::finishing(limits, plan.wide.widest(), plan.quantiles.len()))?;
 
-    let outlets_in_use = outlets.iter_mut().take(shares.workers);
-    let workers = outlets_in_use.map(|outlet| (outlet, PartitionGrouper::new(pages, plan, driver, memory)));
-    let partitions =
+    let mut partitions =
         ReadAhead::new(pages, partitions, |(_, partition): &mut (_, Partition), bytes| partition.prefetch(bytes));
-    driver.share(workers, partitions, |(outlet, grouper), task| {
-        let (layouts, partition) = task?;
-        grouper.finish(layouts, partition, plan.hasher.next_level(), outlet)
-    })?;
+    while !partitions.is_empty() {
+        let divide = |limits| memory::finishing(limits, plan.wide.widest(), plan.quantiles.len());
+        let (shares, memory) = planner.plan_elastic(outlets.len(), divide)?;
+        let outlets_in_use = outlets.iter_mut().take(shares.workers);
+        let workers = outlets_in_use.map(|outlet| (outlet, PartitionGrouper::new(pages, plan, driver, memory)));
+        driver.share(workers, planner.until_due(&mut partitions), |(outlet, grouper), task| {
+            let (layouts, partition) = task?;
+            grouper.finish(layouts, partition, plan.hasher.next_level(), outlet)
+        })?;
+    }
     // The sink may need the memory to finish.
     drop(planner);
     driver.finish(outlets)

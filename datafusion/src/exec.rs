@@ -14,7 +14,7 @@ use datafusion::physical_plan::{
     Statistics, StatisticsArgs, apply_expression_roots,
 };
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use pagestore_rows::memory::Planner;
+use pagestore_rows::memory::HeapShares;
 use pagestore_rows::{Batches, BufferManager, Driver, Sink};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -56,7 +56,7 @@ struct State {
 /// A job that has its minimum of the budget.
 struct Admitted {
     batches: Batches,
-    for_output: Planner,
+    for_output: HeapShares,
     setting: Arc<OnceLock<Setting>>,
 }
 
@@ -89,7 +89,7 @@ impl PagestoreExec {
             }
             Work::Scan(scan) => scan.read(&self.pages)?,
         };
-        Ok(Admitted { batches, for_output: QueueSink::planner(&self.pages)?, setting })
+        Ok(Admitted { batches, for_output: QueueSink::shares(&self.pages)?, setting })
     }
 
     /// Runs the operator on the caller's threads. A queue would wake another thread for every batch.
@@ -111,7 +111,7 @@ impl PagestoreExec {
         let abandoned = async move { watched.closed().await }.boxed().shared();
         setting.get_or_init(|| Setting { context: context.clone(), runtime, abandoned });
         let sink = QueueSink {
-            planner: for_output,
+            shares: for_output,
             queue: sender,
             batch_rows: config.batch_size().max(1),
             is_ordered: self.is_ordered(),

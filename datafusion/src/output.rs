@@ -9,7 +9,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::DataFusionError;
 use pagestore_rows::convert::batch_of;
-use pagestore_rows::memory::{Demand, OUTPUT_BUFFERS, Planner};
+use pagestore_rows::memory::{Demand, HeapShares, OUTPUT_BUFFERS};
 use pagestore_rows::{Batches, BufferManager, Driver, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
@@ -35,7 +35,7 @@ pub(crate) struct Job {
 }
 
 pub(crate) struct QueueSink {
-    pub(crate) planner: Planner,
+    pub(crate) shares: HeapShares,
     pub(crate) queue: Sender<Item>,
     pub(crate) batch_rows: usize,
     pub(crate) is_ordered: bool,
@@ -44,7 +44,6 @@ pub(crate) struct QueueSink {
 
 struct QueueWriter<'a> {
     sink: &'a QueueSink,
-    max_bytes: usize,
     held: Vec<RecordBatch>,
     held_bytes: usize,
 }
@@ -82,8 +81,8 @@ impl Drop for Job {
 }
 
 impl QueueSink {
-    pub(crate) fn planner(pages: &BufferManager) -> Result<Planner> {
-        Planner::new(pages, MIN_BYTES)
+    pub(crate) fn shares(pages: &BufferManager) -> Result<HeapShares> {
+        HeapShares::new(pages, MIN_BYTES)
     }
 
     fn send(&self, batch: &RecordBatch) -> Result<()> {
@@ -109,22 +108,20 @@ impl Sink for QueueSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
         self.metrics.add_spill();
         let wanted = if self.is_ordered { MAX_HELD_BYTES } else { 0 };
-        let shares = self.planner.divide_for_heap(most, Demand::up_to(wanted, OUTPUT_BUFFERS))?;
-        let (sink, max_bytes) = (&*self, shares.bytes_each);
-        Ok((0..shares.workers)
-            .map(|_| Box::new(QueueWriter { sink, max_bytes, held: Vec::new(), held_bytes: 0 }) as _)
-            .collect())
+        let count = self.shares.open(most, Demand::up_to(wanted, OUTPUT_BUFFERS))?;
+        Ok((0..count).map(|_| Box::new(QueueWriter { sink: self, held: Vec::new(), held_bytes: 0 }) as _).collect())
     }
 }
 
 impl Writer for QueueWriter<'_> {
     fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
+        let max_bytes = self.sink.shares.bytes_each()?;
         if !self.sink.is_ordered {
             return self.sink.send(&batch);
         }
         self.held_bytes += batch.get_array_memory_size();
         self.held.push(batch);
-        if self.held_bytes >= self.max_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
+        if self.held_bytes >= max_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
     }
 
     fn end_part(&mut self, turn: &Turn<'_>) -> Result<()> {

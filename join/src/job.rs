@@ -3,15 +3,14 @@
 use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
 use pagestore_rows::memory::Planner;
 use pagestore_rows::store::{ReadAhead, RowList};
-use pagestore_rows::{Batches, BufferManager, Driver, Outlet, Result, Sink, Source};
+use pagestore_rows::{Batches, BufferManager, Driver, ElasticSink, Outlet, Result, Sink, Source};
 
-use crate::build::{Bloom, BuildSink, Built, TableMemory, add_sieves};
+use crate::build::{Bloom, BuildPhase, Built, add_sieves};
 use crate::context::{Context, RightSide};
 use crate::join::Join;
-use crate::kind::Unpaired;
 use crate::memory::{self, MIN_BYTES, Pairing};
 use crate::plan::Plan;
-use crate::probe::{Output, ProbeSink, Probes, Residents, Spilled};
+use crate::probe::{Pair, ProbePhase};
 use crate::side::{Side, Sides};
 use crate::spill::PairJoiner;
 
@@ -55,10 +54,8 @@ impl Source for JoinJob {
 
         let built = build(context, &mut planner, side, build_input, probe_input.row_count_hint())?;
         add_sieves(context, &built, &mut probe_input)?;
-        let mut table = TableMemory::default();
-        let (mut outlets, spilled) = probe(context, &mut planner, built, &mut table, probe_input, sink)?;
-        write_unpaired(context, side, table, &mut outlets)?;
-        join_pairs(context, planner, spilled, &mut outlets)?;
+        let (mut outlets, pairs) = probe(context, &mut planner, built, probe_input, sink)?;
+        join_pairs(context, planner, pairs, &mut outlets)?;
         driver.finish(outlets)
     }
 }
@@ -81,27 +78,25 @@ fn build(
 ) -> Result<Built> {
     let Context { pages, plan, driver, .. } = context;
     let rows = input.row_count_hint();
-    let [layout, probe_layout] = [side, side.other()].map(|side| context.layout(side));
+    let layout = context.layout(side);
     let sifted_rows = probe_rows.filter(|_| plan.can_drop_unmatched(side.other()) && plan.join.keys.len() == 1);
     let bloom = Bloom::new(pages, memory::bloom_bytes(pages.spare(), layout, rows, sifted_rows))?;
     let facts = memory::wants_narrow_rows(pages.spare(), layout, rows).then(|| plan.inputs[side].carried_facts(&input));
     let sink = input.drain_into(driver, |threads| {
         pages.begin_phase("join: build");
-        let (_, memory) = planner.plan(threads, |limits| memory::building(limits, layout, probe_layout, rows))?;
-        Ok(BuildSink::new(context, side, memory, (rows, facts), bloom))
+        ElasticSink::new(BuildPhase::new(context, side, (rows, facts), bloom), planner, threads)
     })?;
-    sink.finish()
+    sink.into_parts()?.0.finish()
 }
 
-/// Indexes the partitions that fit, and reads the probe side past them. Its other rows are spilled.
-fn probe<'a, 'sink>(
-    context: Context<'a>,
+/// Indexes the partitions that fit, and reads the probe side past them. Returns the others, with their probe rows.
+fn probe<'sink>(
+    context: Context<'_>,
     planner: &mut Planner,
-    mut built: Built,
-    table: &mut TableMemory,
+    built: Built,
     input: Batches,
     sink: &'sink mut dyn Sink,
-) -> Result<(Vec<Outlet<'sink>>, Spilled<'a>)> {
+) -> Result<(Vec<Outlet<'sink>>, Vec<Pair>)> {
     let Context { pages, plan, driver, .. } = context;
     let rows = input.row_count_hint();
     let may_spill = memory::may_spill(pages.budget(), built.partitions.iter().map(RowList::bytes).sum());
@@ -109,55 +104,42 @@ fn probe<'a, 'sink>(
     // Until the probe side is ready to write, it can use the memory itself.
     planner.release(1);
     let sink = input.drain_into(driver, move |threads| {
-        pages.begin_phase("join: index");
         planner.expect_blocks(built.partitions.iter().map(RowList::largest_block));
         let outlets = driver.open(sink, planner.release(driver.threads()).affordable_workers())?;
-        let residents = Residents::choose(context, planner, threads.min(outlets.len()), &built, rows)?;
-        let table = residents.index(context, &mut built, table)?;
-        pages.begin_phase("join: probe");
-        Ok(ProbeSink::new(context, (built, residents, table), facts, outlets))
+        ElasticSink::new(ProbePhase::new(context, built, (rows, facts), outlets)?, planner, threads)
     })?;
-    Ok(sink.finish())
-}
-
-/// Writes the table's rows that come out by themselves, now that it is known which have matched.
-fn write_unpaired(context: Context<'_>, side: Side, table: TableMemory, outlets: &mut [Outlet<'_>]) -> Result<()> {
-    if context.plan.unpaired[side] == Unpaired::None {
-        return Ok(());
-    }
-    let outputs = outlets.iter_mut().map(|outlet| Output::new(context, outlet));
-    context.driver.share(outputs, table.pages_with_marks(), |output, (rows, is_marked)| {
-        output.unpaired(side, Probes::Rows(rows), |row| Some(is_marked(row)))
-    })
+    let (phase, residents) = sink.into_parts()?;
+    phase.finish(residents)
 }
 
 /// Joins each spilled partition with the same one of the other side.
 fn join_pairs(
     context: Context<'_>,
     mut planner: Planner,
-    spilled: Spilled<'_>,
+    mut pairs: Vec<Pair>,
     outlets: &mut [Outlet<'_>],
 ) -> Result<()> {
     let Context { pages, plan, driver, .. } = context;
     pages.begin_phase("join: spilled pairs");
-    let mut pairs = spilled.into_pairs()?;
-    planner.expect_blocks(pairs.iter().flat_map(|pair| &pair.0).map(RowList::largest_block));
-    let shares = planner.divide(outlets.len(), memory::pairing())?;
-
-    let (outlets, memory) = (&mut outlets[..shares.workers], Pairing::new(shares.bytes_each));
-    let hasher = plan.join.hasher.next_level();
+    planner.expect_blocks(pairs.iter().flat_map(|pair| &pair.rows.0).map(RowList::largest_block));
+    let (hasher, threads) = (plan.join.hasher.next_level(), outlets.len());
+    let divide = |planner: &mut Planner| -> Result<_> {
+        let (shares, ()) = planner.plan_elastic(threads, |limits| (limits.divide(memory::pairing()), ()))?;
+        Ok((shares.workers, Pairing::new(shares.bytes_each)))
+    };
 
     // One worker would be left alone with a pair that has more than its share of the rows, so all join that together.
-    let rows = |pair: &Sides<RowList>| pair.0.iter().map(RowList::len).sum::<usize>();
-    let fair_rows = memory::fair_rows(pairs.iter().map(rows).sum(), pairs.len(), shares.workers);
-    for pair in pairs.extract_if(.., |pair| rows(pair) > fair_rows) {
-        PairJoiner::new(context, memory, outlets).join(pair, hasher)?;
+    let fair_rows = memory::fair_rows(pairs.iter().map(Pair::len).sum(), pairs.len(), threads);
+    for pair in pairs.extract_if(.., |pair| pair.len() > fair_rows) {
+        let (workers, memory) = divide(&mut planner)?;
+        PairJoiner::new(context, memory, &mut outlets[..workers]).join(pair, hasher)?;
     }
-    let joiners = outlets.chunks_mut(1).take(pairs.len()).map(|outlet| PairJoiner::new(context, memory, outlet));
-    let pairs = ReadAhead::new(pages, pairs, |pair: &mut Sides<RowList>, bytes| {
-        // If one side is empty, the other may not have to be read at all.
-        let bytes_each = if pair.0.iter().any(RowList::is_empty) { 0 } else { bytes / pair.0.len() };
-        pair.0.iter_mut().map(|list| list.prefetch(bytes_each).map(|()| list.bytes())).sum()
-    });
-    driver.share(joiners, pairs, |joiner, pair| joiner.join(pair?, hasher))
+    let (count, mut pairs) = (pairs.len(), ReadAhead::new(pages, pairs, Pair::prefetch));
+    while !pairs.is_empty() {
+        let (workers, memory) = divide(&mut planner)?;
+        let joiners =
+            outlets.chunks_mut(1).take(workers.min(count)).map(|outlet| PairJoiner::new(context, memory, outlet));
+        driver.share(joiners, planner.until_due(&mut pairs), |joiner, pair| joiner.join(pair?, hasher))?;
+    }
+    Ok(())
 }

@@ -42,6 +42,15 @@ const MIN_PARTITION_BYTES: usize = 4 * PAGE_SIZE;
 const BYTES_FOR_UNKNOWN_INPUT: usize = 64 * PARTITION_BYTES;
 const MAX_FAN_OUT: usize = 512;
 
+/// A fan-out has only so many leading bits. Neighbours can then be united two by two, and hashes still lead to their
+/// partitions, until fewer than `MIN_OPEN` are left.
+const FAN_OUT_BITS: u32 = 4;
+const MIN_OPEN: usize = 1 << FAN_OUT_BITS;
+
+/// Of the probing workers' shares, for the open pages of so many of them. More workers give way to fan-out.
+const DIVERTING: Ratio = Ratio::new(1, 2);
+const SURE_DIVERTERS: usize = 2;
+
 /// With so many partitions, those that are kept fill a small budget closely.
 const FINE_FAN_OUT: usize = 32;
 
@@ -104,6 +113,11 @@ pub(crate) fn bloom_bytes(spare: usize, layout: &Layout, rows: Option<u64>, sift
     wanted.max(1).next_multiple_of(PAGE_SIZE).min(BLOOM.of(spare))
 }
 
+/// Whether a filter of so many `bytes` still suits a budget that may have shrunk.
+pub(crate) fn can_keep_bloom(budget: usize, bytes: usize) -> bool {
+    bytes <= BLOOM.of(budget)
+}
+
 /// Whether about so many `rows` are worth making narrow. A small table is better as shared columns.
 pub(crate) fn wants_narrow_rows(spare: usize, layout: &Layout, rows: Option<u64>) -> bool {
     match rows {
@@ -129,10 +143,9 @@ pub(crate) fn is_dense(places: usize, rows: usize) -> bool {
 /// What each worker may use while the build side comes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Building {
-    pub(crate) workers: usize,
     /// The most workers that later phases can have.
     threads: usize,
-    max_partitions: usize,
+    pub(crate) max_partitions: usize,
 }
 
 /// Plans for about so many `rows` of the `build` side. Later the `probe` side must be scattered the same way.
@@ -148,7 +161,7 @@ pub(crate) fn building(limits: Limits, build: &Layout, probe: &Layout, rows: Opt
     let demand = Demand::up_to(open_bytes(MAX_FAN_OUT), BUILDING).needing(OPEN_PAGES.whole_for(open_bytes(needed)));
     let shares = limits.divide(demand);
     let max_partitions = Partitioner::max_partitions(widest, OPEN_PAGES.of(shares.bytes_each)) - 1;
-    (shares, Building { workers: shares.workers, threads: limits.threads, max_partitions })
+    (shares, Building { threads: limits.threads, max_partitions })
 }
 
 impl Building {
@@ -156,13 +169,23 @@ impl Building {
     pub(crate) fn fan_out(self, bytes: Option<usize>) -> usize {
         let bytes = bytes.unwrap_or(BYTES_FOR_UNKNOWN_INPUT);
         let fine = (bytes / MIN_PARTITION_BYTES).clamp(1, FINE_FAN_OUT.max(PARTITIONS_EACH * self.threads));
-        (bytes / PARTITION_BYTES).max(fine).min(self.max_partitions)
+        let most = (bytes / PARTITION_BYTES).max(fine).min(self.max_partitions);
+        let low_bits = (most.ilog2() + 1).saturating_sub(FAN_OUT_BITS);
+        most >> low_bits << low_bits
     }
 }
 
 /// The workers' shares together hold the table, which would take `table_bytes` with all partitions in it.
-pub(crate) fn probing(limits: Limits, table_bytes: usize) -> Shares {
-    limits.divide(Demand::up_to((table_bytes / limits.threads).saturating_add(PROBING_SLACK), PROBING))
+/// That saves writing and reading the rows of both sides, which are about `input_bytes`.
+pub(crate) fn probing(limits: Limits, table_bytes: usize, input_bytes: usize) -> Shares {
+    let demand = Demand::up_to((table_bytes / limits.threads).saturating_add(PROBING_SLACK), PROBING);
+    limits.divide(demand.saving((input_bytes as u64).saturating_mul(2)))
+}
+
+/// For how many partitions of the `probe` side each worker may have open pages.
+pub(crate) fn max_diverted(probe: &Layout, shares: Shares) -> usize {
+    let bytes = DIVERTING.of(shares.workers * shares.bytes_each) / shares.workers.min(SURE_DIVERTERS);
+    Partitioner::max_partitions(probe, bytes).max(MIN_OPEN)
 }
 
 /// What so many `workers` need to spill `partitions` of a probe side of about so many `rows`.
@@ -229,8 +252,8 @@ mod tests {
     fn partitions_outnumber_the_threads_unless_the_build_side_is_small() {
         let layout = layout_of(DataType::Utf8);
         let plan = |threads, rows| {
-            let (_, plan) = building(Limits::new(threads, 1024 * MIB, MIN_BYTES), &layout, &layout, Some(rows));
-            (plan.workers, plan.fan_out(Some(layout.estimate_bytes(rows))))
+            let (shares, plan) = building(Limits::new(threads, 1024 * MIB, MIN_BYTES), &layout, &layout, Some(rows));
+            (shares.workers, plan.fan_out(Some(layout.estimate_bytes(rows))))
         };
         // Threads, then the workers and their partitions for a small, a middling and a large build side.
         let table = [1, 2, 8, 32, 64, 128]
@@ -238,12 +261,12 @@ mod tests {
         assert_eq!(
             table,
             [
-                (1, [(1, 4), (1, 128), (1, 381)]),
-                (2, [(2, 4), (2, 128), (2, 381)]),
-                (8, [(8, 4), (8, 128), (8, 381)]),
-                (32, [(32, 4), (32, 128), (12, 381)]),
-                (64, [(64, 4), (33, 129), (16, 284)]),
-                (128, [(128, 4), (32, 133), (32, 133)])
+                (1, [(1, 4), (1, 128), (1, 352)]),
+                (2, [(2, 4), (2, 128), (2, 352)]),
+                (8, [(8, 4), (8, 128), (8, 352)]),
+                (32, [(32, 4), (32, 128), (12, 352)]),
+                (64, [(64, 4), (33, 128), (16, 256)]),
+                (128, [(128, 4), (32, 128), (32, 128)])
             ]
         );
     }
@@ -258,6 +281,7 @@ mod tests {
             let (shares, plan) = building(limits, &narrow, &wide, None);
             let fan_out = plan.fan_out(Some(usize::MAX));
             assert!(Partitioner::pinned_bytes(&wide, fan_out + 1) <= shares.bytes_each, "{limits:?}");
+            assert!(plan.max_partitions >= MIN_OPEN, "{limits:?}");
 
             let pairing = Pairing::new(limits.divide(pairing()).bytes_each);
             let open_pages = Partitioner::pinned_bytes(&wide, pairing.fan_out([&narrow, &wide], usize::MAX - 1));

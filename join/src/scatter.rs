@@ -28,6 +28,7 @@ pub(crate) struct Scatter<'a> {
 /// One worker's ends of them.
 pub(crate) struct Scatterer<'a> {
     scatter: &'a Scatter<'a>,
+    max_open: usize,
     stage: Option<(Stage, bool)>,
     open: Option<(&'a Partitions, Partitioner)>,
 }
@@ -46,12 +47,18 @@ impl<'a> Scatter<'a> {
         }
     }
 
-    pub(crate) fn scatterer(&self) -> Scatterer<'_> {
-        Scatterer { scatter: self, stage: None, open: None }
+    /// With open pages for up to `max_open` partitions.
+    pub(crate) fn scatterer(&self, max_open: usize) -> Scatterer<'_> {
+        Scatterer { scatter: self, max_open, stage: None, open: None }
     }
 
-    /// The rows of each partition, which are all narrow or all wide. There are so many partitions if no row has come.
-    pub(crate) fn into_lists(self, fan_out: usize) -> Result<Vec<RowList>> {
+    /// The rows of each partition, and their [group](Partitions::group). There are so many partitions if no row has come.
+    pub(crate) fn into_lists(self, fan_out: usize) -> Result<(Vec<RowList>, usize)> {
+        let group = [&self.wide, &self.narrow].into_iter().filter_map(OnceLock::get).map(Partitions::group).max();
+        Ok((self.in_one_layout(fan_out)?, group.unwrap_or(1)))
+    }
+
+    fn in_one_layout(self, fan_out: usize) -> Result<Vec<RowList>> {
         let Self { context, side, wide, narrow, .. } = self;
         let (wide, narrow) = match [wide, narrow].map(|partitions| partitions.into_inner().map(Partitions::into_lists))
         {
@@ -104,7 +111,7 @@ impl Scatterer<'_> {
                     let empty = Partitions::new(context.pages, layout, *scatter.fan_out.get_or_init(|| fan_out(rows)));
                     if scatter.has_victims { empty.victims(context.pages, &context.plan.join.victims) } else { empty }
                 });
-                (partitions, partitions.partitioner())
+                (partitions, partitions.partitioner_within(self.max_open))
             });
             place(rows, start, partitioner)
         })

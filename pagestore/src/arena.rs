@@ -78,12 +78,14 @@ impl FreshChunk {
 pub(crate) struct Arena {
     frames: Frames,
     page_size: PageSize,
+    /// A word for each chunk that has ever been present.
     present: Vec<u64>,
     in_use: Vec<u64>,
     free: Vec<FrameId>,
     present_count: usize,
     /// No chunk below this one has an absent frame.
     first_open_chunk: usize,
+    max_chunks: usize,
 }
 
 impl Arena {
@@ -92,11 +94,12 @@ impl Arena {
         Ok(Self {
             frames: Frames(Arc::new(Mapping::new(chunks * HUGE_PAGE, page_size)?)),
             page_size,
-            present: vec![0; chunks],
-            in_use: vec![0; chunks],
+            present: Vec::new(),
+            in_use: Vec::new(),
             free: Vec::new(),
             present_count: 0,
             first_open_chunk: 0,
+            max_chunks: chunks,
         })
     }
 
@@ -104,8 +107,17 @@ impl Arena {
         self.frames.clone()
     }
 
+    pub(crate) fn max_frames(&self) -> usize {
+        self.max_chunks * CHUNK_FRAMES
+    }
+
     pub(crate) fn present_count(&self) -> usize {
         self.present_count
+    }
+
+    /// How many frames have ever been present, at most.
+    pub(crate) fn touched_count(&self) -> usize {
+        self.present.len() * CHUNK_FRAMES
     }
 
     pub(crate) fn free_count(&self) -> usize {
@@ -137,10 +149,15 @@ impl Arena {
 
     /// Makes between one and `most` frames present. A whole chunk is returned to be touched first.
     pub(crate) fn grow(&mut self, most: usize) -> Option<FreshChunk> {
-        while self.present[self.first_open_chunk] == u64::MAX {
+        while self.present.get(self.first_open_chunk) == Some(&u64::MAX) {
             self.first_open_chunk += 1;
         }
         let chunk = self.first_open_chunk;
+        if chunk == self.present.len() {
+            assert!(chunk < self.max_chunks, "the budget is no larger than the mapping");
+            self.present.push(0);
+            self.in_use.push(0);
+        }
         let bytes = chunk * HUGE_PAGE..(chunk + 1) * HUGE_PAGE;
         if self.present[chunk] == 0 && most >= CHUNK_FRAMES {
             self.present[chunk] = u64::MAX;
@@ -200,6 +217,7 @@ impl Arena {
             self.release(chunk, vacated);
         }
         self.free.drain(..given_up);
+        self.free.shrink_to(2 * self.present_count);
     }
 
     fn release(&mut self, chunk: usize, vacated: u64) {

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::ledger::Account;
 use crate::pool::Pool;
+use crate::sharing::{Claim, Ticket};
 use crate::{BufferManager, Result};
 
 /// What a job may pin or hold in spans.
@@ -34,6 +35,9 @@ pub struct Grant {
     issuer: Arc<Account>,
     own: OnceLock<Arc<Account>>,
     bytes: usize,
+    /// The part of `bytes` that it is never asked for.
+    minimum: usize,
+    ticket: Option<Ticket>,
     set_aside: Option<Charge>,
 }
 
@@ -56,12 +60,13 @@ impl BufferManager {
     pub fn grant(&self, minimum: usize) -> Result<Grant> {
         self.pool().ledger.grant(minimum)?;
         self.account.deposit(minimum);
-        Ok(Grant { issuer: self.account.clone(), own: OnceLock::new(), bytes: minimum, set_aside: None })
+        let (issuer, own) = (self.account.clone(), OnceLock::new());
+        Ok(Grant { issuer, own, bytes: minimum, minimum, ticket: None, set_aside: None })
     }
 
     /// How many bytes [`Grant::extend`] could get now.
     pub fn spare(&self) -> usize {
-        self.pool().ledger.spare()
+        self.pool().ledger.spare_with(0)
     }
 
     /// A [`Reservation`] of `bytes`. It counts against the budget, and against no grant.
@@ -71,7 +76,7 @@ impl BufferManager {
     pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
         let pool = self.pool();
         pool.ledger.grant(bytes)?;
-        Charge::new(pool, bytes).map(Reservation).inspect_err(|_| pool.ledger.revoke(bytes))
+        Charge::new(pool, bytes).map(Reservation).inspect_err(|_| pool.ledger.revoke(bytes, bytes))
     }
 }
 
@@ -107,18 +112,54 @@ impl Grant {
     /// An eighth of the budget, up to 64 MiB, is never spare. It is kept for pages on their way to
     /// and from the disk, and for the minimums of jobs that start later.
     pub fn extend(&mut self, target: usize) -> usize {
-        let extra = self.issuer.pool.ledger.grant_spare(target.saturating_sub(self.bytes));
-        self.account().deposit(extra);
-        self.bytes += extra;
+        self.change(|grant| {
+            let extra = grant.issuer.pool.ledger.grant_spare(target.saturating_sub(grant.bytes));
+            grant.account().deposit(extra);
+            grant.bytes += extra;
+        });
         self.bytes
     }
 
     /// Gives back all but `target` bytes. What is pinned goes back when it is unpinned.
     pub fn shrink(&mut self, target: usize) {
-        let surplus = self.bytes.saturating_sub(target);
-        self.account().adjust(-(surplus as isize));
-        self.issuer.pool.ledger.revoke(surplus);
-        self.bytes -= surplus;
+        self.change(|grant| {
+            let (surplus, of_minimum) = (grant.bytes.saturating_sub(target), grant.minimum.saturating_sub(target));
+            grant.account().adjust(-(surplus as isize));
+            grant.issuer.pool.ledger.revoke(surplus, of_minimum);
+            grant.bytes -= surplus;
+            grant.minimum -= of_minimum;
+        });
+        // A failure loses nothing, and one that lasts will meet the next allocation.
+        let _ = self.issuer.pool.collect();
+    }
+
+    /// Enters the job into the [sharing](crate::sharing) of spare memory, or changes its [`Claim`]. The job must then
+    /// look at its [`share`](Self::share) often, and shrink when it holds more.
+    pub fn claim(&mut self, wanted: usize, io_saved: u64) {
+        let (pool, claim) = (&self.issuer.pool, Claim { held: self.beyond_minimum(), wanted, io_saved });
+        pool.claims.update(&pool.ledger, self.ticket.get_or_insert_default(), |_| Some(claim));
+    }
+
+    /// Ends its claim. What it holds is then asked of it no more.
+    pub fn end_claim(&mut self) {
+        if let Some(ticket) = self.ticket.take() {
+            self.issuer.pool.claims.update(&self.issuer.pool.ledger, &ticket, |_| None);
+        }
+    }
+
+    /// How many bytes it should have at most beyond its minimum, and could have now. Without a claim, that is what it
+    /// has and all that is spare.
+    pub fn share(&self) -> usize {
+        let pool = &self.issuer.pool;
+        let within_reach = self.beyond_minimum() + pool.ledger.spare_with(0);
+        let by_policy =
+            self.ticket.as_ref().map(|ticket| pool.claims.share(&pool.ledger, &*pool.settings.sharing, ticket));
+        by_policy.map_or(within_reach, |share| share.min(within_reach))
+    }
+
+    /// How many bytes it has beyond the minimum that it began with.
+    pub fn beyond_minimum(&self) -> usize {
+        self.bytes - self.minimum
     }
 
     /// Declares that `bytes` of the grant are now spent on memory that is allocated elsewhere,
@@ -131,6 +172,16 @@ impl Grant {
         self.account().withdraw(bytes)?;
         self.set_aside = Some(Charge::new(&self.issuer.pool, bytes).inspect_err(|_| self.account().deposit(bytes))?);
         Ok(())
+    }
+
+    /// The policy sees the ledger and the claim change together.
+    fn change(&mut self, change: impl FnOnce(&mut Self)) {
+        let Some(ticket) = self.ticket.clone() else { return change(self) };
+        let pool = self.issuer.pool.clone();
+        pool.claims.update(&pool.ledger, &ticket, |claim| {
+            change(self);
+            claim.map(|claim| Claim { held: self.beyond_minimum(), ..claim })
+        });
     }
 
     fn end_set_aside(&mut self) {
@@ -176,13 +227,14 @@ impl Drop for Grant {
     fn drop(&mut self) {
         self.end_set_aside();
         self.shrink(0);
+        self.end_claim();
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         let bytes = self.0.refund();
-        self.0.pool.ledger.revoke(bytes);
+        self.0.pool.ledger.revoke(bytes, bytes);
     }
 }
 

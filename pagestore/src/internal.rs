@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::swizzling::Unswizzler;
-use crate::{BufferManager, Memory, PageList, PinnedPage, Result, page};
+use crate::{BufferManager, Error, Memory, PageList, PinnedPage, Result, page};
 
 /// The bytes of `page`, for a change that need not survive: a page with a copy in the spill store is not written again
 /// on its account. Repairing pointers is such a change.
@@ -28,6 +28,11 @@ pub fn free_together(pages: Vec<PinnedPage>) {
 /// `unswizzler` gets each page that is pushed onto `list` from now on, just before that page is written.
 pub fn unswizzle_with(list: &mut PageList, unswizzler: Unswizzler) {
     list.unswizzler = Some(unswizzler);
+}
+
+/// For a job that knows better than the manager what budget is `needed`.
+pub fn budget_too_small(pages: &BufferManager, needed: usize) -> Error {
+    Error::BudgetTooSmall { budget: pages.budget(), needed }
 }
 
 /// Adds to [`Stats::pointers_swizzled`](crate::Stats::pointers_swizzled).

@@ -1,16 +1,17 @@
 //! Who has been granted how much, and how much of that is in use.
 //!
-//! The [`Ledger`] has one sum for the whole budget, and each job has an [`Account`]. An account is
+//! The [`Ledger`] knows how much of the whole budget is free, and each job has an [`Account`]. An account is
 //! *overdrawn* by what it uses beyond its grants.
 //!
-//! 1. The sum is the manager's own tables, all grants and reservations, and all overdrafts.
-//! 2. Only the manager's tables can raise it above the budget.
+//! 1. Free is what the manager's own tables, all grants and reservations, and all overdrafts leave.
+//! 2. Only the manager's tables can make that less than nothing.
 //! 3. So whatever an account does, the others find their grants free.
+//! 4. A budget that shrinks is *owed* the difference. That stays usable until it is free and has been collected.
 //!
-//! Neither takes a lock, because every pin passes through them.
+//! Neither takes a lock for a pin.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicIsize, AtomicUsize};
 
 use crate::pool::Pool;
@@ -24,10 +25,15 @@ const MAX_KEPT_BACK: usize = 64 << 20;
 const TABLES_DIVISOR: usize = 128;
 
 pub(crate) struct Ledger {
-    budget: usize,
-    committed: AtomicUsize,
-    /// The part of `committed` that is grants and reservations.
+    budget: AtomicUsize,
+    free: AtomicIsize,
+    owed: AtomicUsize,
+    /// Grants and reservations.
     granted: AtomicUsize,
+    /// What nobody can be asked to give back: tables, reservations and the minimums of grants.
+    fixed: AtomicUsize,
+    /// Counts the changes that may change the shares of jobs.
+    changes: AtomicUsize,
 }
 
 /// What one job may still pin or hold in spans.
@@ -40,58 +46,130 @@ pub(crate) struct Account {
 
 impl Ledger {
     pub(crate) fn new(budget: usize, table_bytes: usize) -> Self {
-        Self { budget, committed: table_bytes.into(), granted: 0.into() }
+        Self {
+            budget: budget.into(),
+            free: (budget as isize).saturating_sub_unsigned(table_bytes).into(),
+            owed: 0.into(),
+            granted: 0.into(),
+            fixed: table_bytes.into(),
+            changes: 0.into(),
+        }
+    }
+
+    pub(crate) fn budget(&self) -> usize {
+        self.budget.load(Relaxed)
+    }
+
+    pub(crate) fn owed(&self) -> usize {
+        self.owed.load(Relaxed)
     }
 
     pub(crate) fn granted(&self) -> usize {
         self.granted.load(Relaxed)
     }
 
-    pub(crate) fn spare(&self) -> usize {
-        self.spare_beside(self.committed.load(Relaxed))
+    /// What would be spare if jobs gave back so many `bytes`.
+    pub(crate) fn spare_with(&self, bytes: usize) -> usize {
+        self.spare_of(self.free.load(Relaxed).saturating_add_unsigned(bytes))
     }
 
-    /// Grants `bytes`, or names a budget that could.
+    /// Grants `bytes` as a minimum or a reservation, or names a budget that could.
     pub(crate) fn grant(&self, bytes: usize) -> Result<()> {
-        if let Err(committed) = self.commit(bytes) {
-            let needed = committed.saturating_add(bytes);
-            let needed = needed.saturating_add(needed / TABLES_DIVISOR);
-            return Err(Error::BudgetTooSmall { budget: self.budget, needed });
+        let fixed = self.fixed.load(Relaxed).saturating_add(bytes);
+        if fixed > self.budget() || !self.commit(bytes) {
+            let committed = (self.budget() + self.owed()).saturating_add_signed(-self.free.load(Relaxed));
+            return Err(too_small(self.budget(), committed.saturating_add(bytes).max(fixed)));
         }
+        self.fixed.fetch_add(bytes, Relaxed);
         self.granted.fetch_add(bytes, Relaxed);
+        self.note_change();
         Ok(())
     }
 
     /// Grants as much of `bytes` as is spare, and returns that.
     pub(crate) fn grant_spare(&self, bytes: usize) -> usize {
         let mut extra = 0;
-        let _ = self.committed.fetch_update(Relaxed, Relaxed, |committed| {
-            extra = bytes.min(self.spare_beside(committed));
-            Some(committed + extra)
+        let _ = self.free.fetch_update(Relaxed, Relaxed, |free| {
+            extra = bytes.min(self.spare_of(free));
+            Some(free - extra as isize)
         });
         self.granted.fetch_add(extra, Relaxed);
+        self.note_change();
         extra
     }
 
-    pub(crate) fn revoke(&self, bytes: usize) {
+    /// Takes back `bytes`, of which so many were `fixed`.
+    pub(crate) fn revoke(&self, bytes: usize, fixed: usize) {
+        self.fixed.fetch_sub(fixed, Relaxed);
         self.granted.fetch_sub(bytes, Relaxed);
-        self.committed.fetch_sub(bytes, Relaxed);
+        self.free.fetch_add(bytes as isize, Relaxed);
+        self.note_change();
     }
 
     /// The manager's tables have grown by `bytes`.
     pub(crate) fn add_tables(&self, bytes: usize) {
-        self.committed.fetch_add(bytes, Relaxed);
+        self.fixed.fetch_add(bytes, Relaxed);
+        self.free.fetch_sub(bytes as isize, Relaxed);
+        self.note_change();
     }
 
-    /// The error is what was committed before.
-    fn commit(&self, bytes: usize) -> Result<usize, usize> {
-        let within_budget = |committed: usize| committed.checked_add(bytes).filter(|&sum| sum <= self.budget);
-        self.committed.fetch_update(Relaxed, Relaxed, within_budget)
+    /// Moves to a `budget` whose tables are larger by `table_growth`. Returns how much more may be held at once. The
+    /// caller holds the pool's lock.
+    pub(crate) fn resize(&self, budget: usize, table_growth: isize) -> Result<usize> {
+        let fixed = self.fixed.load(Relaxed).saturating_add_signed(table_growth);
+        if fixed > budget {
+            return Err(too_small(budget, fixed));
+        }
+        self.fixed.fetch_add(table_growth as usize, Relaxed);
+        let growth = budget as isize - self.budget.swap(budget, Relaxed) as isize - table_growth;
+        let surplus = growth - self.owed() as isize;
+        self.owed.store(surplus.min(0).unsigned_abs(), Relaxed);
+        self.free.fetch_add(surplus.max(0), Relaxed);
+        self.note_change();
+        Ok(surplus.max(0) as usize)
     }
 
-    fn spare_beside(&self, committed: usize) -> usize {
-        let kept_back = (self.budget / KEPT_BACK_DIVISOR).min(MAX_KEPT_BACK);
-        self.budget.saturating_sub(committed.saturating_add(kept_back))
+    /// Takes up to `most` of what is owed and free, and returns that. The caller holds the pool's lock.
+    ///
+    /// While jobs have yet to give their part back, what is kept back stays, so that their long rows still fit.
+    pub(crate) fn collect(&self, most: usize) -> usize {
+        let (owed, mut taken) = (self.owed(), 0);
+        let has_only_minimums =
+            |free: isize| self.budget() + owed <= self.fixed.load(Relaxed).saturating_add_signed(free);
+        let _ = self.free.fetch_update(Relaxed, Relaxed, |free| {
+            let staying = if has_only_minimums(free) { 0 } else { self.kept_back() };
+            taken = (free.max(0) as usize).saturating_sub(staying).min(owed).min(most);
+            Some(free - taken as isize)
+        });
+        self.owed.store(owed - taken, Relaxed);
+        taken
+    }
+
+    /// Undoes [`collect`](Self::collect). The caller holds the pool's lock.
+    pub(crate) fn restore(&self, bytes: usize) {
+        self.owed.fetch_add(bytes, Relaxed);
+        self.free.fetch_add(bytes as isize, Relaxed);
+    }
+
+    pub(crate) fn changes(&self) -> usize {
+        self.changes.load(Acquire)
+    }
+
+    pub(crate) fn note_change(&self) {
+        self.changes.fetch_add(1, Release);
+    }
+
+    fn commit(&self, bytes: usize) -> bool {
+        let after = |free: isize| free.checked_sub_unsigned(bytes).filter(|&after| after >= 0);
+        self.free.fetch_update(Relaxed, Relaxed, after).is_ok()
+    }
+
+    fn kept_back(&self) -> usize {
+        (self.budget() / KEPT_BACK_DIVISOR).min(MAX_KEPT_BACK)
+    }
+
+    fn spare_of(&self, free: isize) -> usize {
+        (free.max(0) as usize).saturating_sub(self.owed() + self.kept_back())
     }
 }
 
@@ -118,7 +196,7 @@ impl Account {
                 Ok(_) => return Ok(()),
                 Err(current) => balance = current,
             }
-            self.pool.ledger.committed.fetch_sub(lacking, Relaxed);
+            self.pool.ledger.free.fetch_add(lacking as isize, Relaxed);
         }
     }
 
@@ -133,7 +211,7 @@ impl Account {
         let before = self.balance.fetch_add(change, Relaxed);
         let growth = overdraft(before + change).wrapping_sub(overdraft(before));
         if growth != 0 {
-            self.pool.ledger.committed.fetch_add(growth, Relaxed);
+            self.pool.ledger.free.fetch_sub(growth as isize, Relaxed);
         }
     }
 
@@ -141,10 +219,14 @@ impl Account {
         if !self.may_overdraw.load(Relaxed) {
             return Err(Error::GrantExceeded { lacking });
         }
-        self.pool.ledger.commit(lacking).map(drop).map_err(|_| self.pool.too_small(&self.pool.lock(), wanted))
+        if self.pool.ledger.commit(lacking) { Ok(()) } else { Err(self.pool.too_small(&self.pool.lock(), wanted)) }
     }
 }
 
 fn overdraft(balance: isize) -> usize {
     balance.min(0).unsigned_abs()
+}
+
+fn too_small(budget: usize, needed: usize) -> Error {
+    Error::BudgetTooSmall { budget, needed: needed.saturating_add(needed / TABLES_DIVISOR) }
 }

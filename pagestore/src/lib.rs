@@ -32,6 +32,8 @@
 //! A job that shares the manager holds a [`Grant`] for its pins and spans, which no other job can
 //! use. A request without one fails only if it does not fit beside all grants and all that is pinned.
 //!
+//! The budget may [change](BufferManager::resize) while jobs run, and a [policy](sharing) divides it among them.
+//!
 //! A page is owned by a [`Page`], by a [`PageList`] that is read in order, or by a [`SharedPage`]
 //! that threads read and write under a latch.
 
@@ -54,6 +56,7 @@ mod model;
 mod page;
 mod pool;
 mod shared;
+pub mod sharing;
 mod span;
 pub mod spill;
 mod stable_vec;

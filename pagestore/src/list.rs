@@ -141,7 +141,7 @@ impl PageList {
     pub fn pop_front(&mut self) -> Result<Option<PinnedPage>> {
         let Some(&id) = self.pages.front() else { return Ok(None) };
         if self.requested == 0 && self.pool().is_spilled(id) {
-            self.prefetch(self.pool().batch_pages / READ_ALONG_DIVISOR)?;
+            self.prefetch(self.pool().batch_pages() / READ_ALONG_DIVISOR)?;
         }
         let frame = page::pin(&self.account, id)?;
         self.pages.pop_front();
@@ -187,7 +187,7 @@ impl PageList {
     }
 
     pub(crate) fn read_ahead(&mut self) -> Result<()> {
-        self.prefetch(BATCHES_AHEAD * self.pool().batch_pages)
+        self.prefetch(BATCHES_AHEAD * self.pool().batch_pages())
     }
 
     fn pool(&self) -> &Arc<Pool> {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::eviction::{EvictionPolicy, Planned};
 use crate::ledger::Account;
 use crate::pool::{Pool, Settings};
+use crate::sharing::SharingPolicy;
 use crate::spill::{FileStore, SpillStore};
 use crate::system::PageSize;
 use crate::{Result, Stats, Swizzling};
@@ -43,7 +44,30 @@ impl BufferManager {
 
     /// The budget, in bytes.
     pub fn budget(&self) -> usize {
-        self.pool().settings.budget
+        self.pool().ledger.budget()
+    }
+
+    /// Changes the budget to `bytes`. Any thread may call it, also while jobs run, and their answers stay the same.
+    ///
+    /// Before it returns, unpinned pages are evicted and their memory goes back to the system. It does not wait for
+    /// jobs. They give back what is above their new [shares](crate::Grant::share) as they go on, and
+    /// [`Stats::owed_bytes`] says how much that still is.
+    ///
+    /// ```
+    /// let pages = pagestore::BufferManager::builder().memory(64 << 20).build()?;
+    /// let held = (0..1000).map(|_| Ok(pages.allocate()?.unpin())).collect::<pagestore::Result<Vec<_>>>()?;
+    /// pages.resize(4 << 20)?;
+    /// assert!(pages.stats().used_bytes <= 4 << 20 && pages.stats().live_pages == held.len());
+    /// # Ok::<(), pagestore::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// The budget stays as it was after [`Error::BudgetTooSmall`](crate::Error::BudgetTooSmall), if the minimums of all
+    /// grants and the reservations take more, and after [`Error::OutOfMemory`](crate::Error::OutOfMemory). It can grow to
+    /// the machine's memory on Linux, and else or under `ulimit -v` only to its first size. If spilling fails, the new
+    /// budget holds, and later calls go on evicting.
+    pub fn resize(&self, bytes: usize) -> Result<()> {
+        self.pool().resize(bytes)
     }
 
     /// What the manager holds now and has done so far.
@@ -96,6 +120,12 @@ impl BufferManagerBuilder {
     /// Chooses which pages are evicted. The default is [`Planned`].
     pub fn eviction_policy(mut self, policy: Box<dyn EvictionPolicy>) -> Self {
         self.policy = policy;
+        self
+    }
+
+    /// Chooses how running jobs share what is spare. The default is the first of [`sharing::NAMES`](crate::sharing::NAMES).
+    pub fn sharing_policy(mut self, policy: Arc<dyn SharingPolicy>) -> Self {
+        self.settings.sharing = policy;
         self
     }
 

@@ -3,17 +3,18 @@
 use std::ops::Index;
 use std::sync::OnceLock;
 
+type Lazy<T> = OnceLock<Box<[T]>>;
+
 pub(crate) struct StableVec<T> {
-    chunks: Box<[OnceLock<Box<[T]>>]>,
+    /// Each lists twice as many chunks as the one before, so that a short array has a short list.
+    levels: [Lazy<Lazy<T>>; u32::BITS as usize],
     chunk_bits: u32,
 }
 
 impl<T: Default> StableVec<T> {
-    /// Room for `capacity` elements, allocated about `chunk_len` at a time when first indexed.
-    pub(crate) fn new(capacity: usize, chunk_len: usize) -> Self {
-        let chunk_len = chunk_len.next_power_of_two();
-        let chunks = (0..capacity.div_ceil(chunk_len)).map(|_| OnceLock::new()).collect();
-        Self { chunks, chunk_bits: chunk_len.ilog2() }
+    /// Its elements are allocated about `chunk_len` at a time, when first indexed.
+    pub(crate) fn new(chunk_len: usize) -> Self {
+        Self { levels: Default::default(), chunk_bits: chunk_len.next_power_of_two().ilog2() }
     }
 
     pub(crate) fn chunk_len(&self) -> usize {
@@ -25,8 +26,13 @@ impl<T: Default> Index<u32> for StableVec<T> {
     type Output = T;
 
     fn index(&self, index: u32) -> &T {
-        let chunk = self.chunks[index as usize >> self.chunk_bits]
-            .get_or_init(|| (0..self.chunk_len()).map(|_| T::default()).collect());
-        &chunk[index as usize & (self.chunk_len() - 1)]
+        let number = (index as usize >> self.chunk_bits) + 1;
+        let first_of_level = 1 << number.ilog2();
+        let chunk = &filled(&self.levels[number.ilog2() as usize], first_of_level)[number - first_of_level];
+        &filled(chunk, self.chunk_len())[index as usize & (self.chunk_len() - 1)]
     }
+}
+
+fn filled<T: Default>(lazy: &Lazy<T>, len: usize) -> &[T] {
+    lazy.get_or_init(|| (0..len).map(|_| T::default()).collect())
 }

@@ -6,6 +6,8 @@
 pub struct Stats {
     /// The budget.
     pub budget_bytes: usize,
+    /// After a [resize](crate::BufferManager::resize), how much more than the budget may still be held.
+    pub owed_bytes: usize,
     /// The sum of all grants and reservations.
     pub promised_bytes: usize,
     /// Held now by resident pages, spans, reservations and the manager's own tables.

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
 use rustix::io::{preadv, pwritev, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
 
 use crate::{Error, Result};
 
@@ -68,6 +69,15 @@ impl Mapping {
             let _ = unsafe { self.map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, len) };
         }
     }
+}
+
+/// The most that a budget may grow to: the machine's memory, unless address space is limited and the heap may need it.
+pub(crate) fn largest_budget() -> Option<usize> {
+    if [Resource::As, Resource::Data].into_iter().any(|resource| getrlimit(resource).current.is_some()) {
+        return None;
+    }
+    let sizes = std::fs::read_to_string("/proc/meminfo").ok()?;
+    sizes.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<usize>().ok()?.checked_mul(1 << 10)
 }
 
 /// Asks that `file` bypass the page cache. A file system that cannot stays buffered.

@@ -115,7 +115,7 @@ impl Collection {
     /// # Errors
     /// If making room fails.
     pub fn prefetch(&self, partition: usize) -> Result<()> {
-        let room = self.pages.budget() - self.pages.stats().reserved_bytes;
+        let room = self.pages.budget().saturating_sub(self.pages.stats().reserved_bytes);
         self.partitions[partition].lock().rows.prefetch(READ_AHEAD.of(room))
     }
 

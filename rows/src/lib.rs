@@ -42,6 +42,7 @@ compile_error!("pagestore-rows needs addresses without tags");
 mod collection;
 pub mod convert;
 pub mod cpu;
+mod elastic;
 mod error;
 mod facts;
 mod flow;
@@ -55,6 +56,7 @@ pub mod victim;
 
 pub use arrow;
 pub use collection::{Appender, Collection, Drain};
+pub use elastic::{ElasticSink, InputPhase};
 pub use error::{Error, Result};
 pub use facts::{Facts, Narrowed, Narrowing, Offsets, Packing, Role};
 pub use flow::{BatchReader, Batches, Canceller, Discard, Driver, Outlet, Sieve, Sink, Source, Turn, Writer};

@@ -4,14 +4,14 @@ use std::sync::OnceLock;
 
 use pagestore_rows::arrow::datatypes::{Schema, SchemaRef};
 use pagestore_rows::memory::Planner;
-use pagestore_rows::{Batches, BufferManager, Driver, Result, Sink, Source};
+use pagestore_rows::{Batches, BufferManager, Driver, ElasticSink, Result, Sink, Source};
 
 use crate::memory::{self, MIN_BYTES, Merging};
-use crate::merge::{Bucket, Deliverer, Merger};
+use crate::merge::{Bucket, Deliverer, Merger, Progress};
 use crate::plan::Plan;
 use crate::scatter::{Intake, scatter_wide};
 use crate::sort::Sort;
-use crate::top::{Threshold, TopSink};
+use crate::top::{Threshold, TopPhase};
 
 impl Sort {
     /// The schema that [`run`](Self::run) gives for an input with this schema.
@@ -69,14 +69,12 @@ fn keep_top(
     limit: usize,
 ) -> Result<Vec<Bucket>> {
     let pages = &planner.pages().clone();
-    let rows = input.row_count_hint();
     let threshold = Threshold::sifting(plan, &mut input);
     let sink = input.drain_into(driver, |threads| {
         pages.begin_phase("sort: scatter");
-        let (shares, _) = planner.plan(threads, |limits| memory::scattering(limits, &plan.layout, rows, 1))?;
-        Ok(TopSink::new(pages, plan, driver, shares, limit, threshold))
+        ElasticSink::new(TopPhase::new(pages, plan, driver, limit, threshold), planner, threads)
     })?;
-    Ok(vec![sink.into_bucket()])
+    Ok(vec![sink.into_parts()?.0.into_bucket()])
 }
 
 /// Reads the input into ranges of keys. Returns them with the plan of their rows, which it leaves in `narrow` if it
@@ -91,20 +89,18 @@ fn scatter<'a>(
     let pages = &planner.pages().clone();
     let rows = input.row_count_hint();
     let facts = memory::is_large(&wide.layout, rows).then(|| wide.facts_of(&input));
-    let demand = |limits| memory::scattering(limits, &wide.layout, rows, wide.max_buckets);
-    let intake = input.drain_into(driver, |threads| {
+    let sink = input.drain_into(driver, |threads| {
         pages.begin_phase("sort: scatter");
-        let (shares, _) = planner.plan(threads, demand)?;
-        Ok(Intake::new(pages, wide, narrow, shares, (rows, facts)))
+        ElasticSink::new(Intake::new(pages, wide, narrow, (rows, facts)), planner, threads)
     })?;
-    let (plan, buckets, wide_rows) = intake.finish()?;
+    let (intake, bytes_each) = sink.into_parts()?;
+    let (plan, buckets, wide_rows) = intake.finish(bytes_each)?;
     if wide_rows.is_empty() {
         return Ok((plan, buckets));
     }
     // A fact or the sample has proved false, so all rows are scattered again.
     planner.expect_blocks(buckets.iter().map(Bucket::largest_block).chain([wide_rows.largest_block()]));
-    let (shares, _) = planner.plan(driver.threads(), demand)?;
-    Ok((wide, scatter_wide(pages, driver, shares, (plan, buckets), (wide, wide_rows))?))
+    Ok((wide, scatter_wide(planner, driver, (plan, buckets), (wide, wide_rows))?))
 }
 
 /// Sorts each range, and writes them in order.
@@ -120,10 +116,14 @@ fn deliver(
     planner.expect_blocks(buckets.iter().map(Bucket::largest_block));
     let part_bytes = sink.part_bytes();
     let mut outlets = driver.open(sink, planner.release(driver.threads()).affordable_workers())?;
-    let shares = planner.divide(outlets.len(), memory::finishing())?;
 
-    let merger = Merger { pages, plan, driver, memory: Merging::new(&plan.layout, shares.workers, shares.bytes_each) };
-    Deliverer { merger, outlets: &mut outlets[..shares.workers], part_bytes, next_part: 0 }.deliver(buckets)?;
+    let progress = &mut Progress { buckets: buckets.into(), limit: plan.limit.unwrap_or(usize::MAX), next_part: 0 };
+    while !progress.buckets.is_empty() {
+        let (shares, ()) = planner.plan_elastic(outlets.len(), |limits| (limits.divide(memory::finishing()), ()))?;
+        let memory = Merging::new(&plan.layout, shares.workers, shares.bytes_each);
+        let merger = Merger { pages, plan, driver, memory, planner: Some(&planner) };
+        Deliverer { merger, outlets: &mut outlets[..shares.workers], part_bytes, progress }.deliver()?;
+    }
     // The sink may need the memory to finish.
     drop(planner);
     driver.finish(outlets)

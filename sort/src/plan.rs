@@ -3,6 +3,7 @@
 //! A row holds the selected columns, then the keys that are not among them, then for a stable sort
 //! its number in the input.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use pagestore_rows::row::{Column, Layout, Rows};
 use pagestore_rows::types::{canonical_floats, expect_order, find_column, find_columns, has_floats, value_type};
 use pagestore_rows::victim::{MostSpilled, VictimPolicy};
 use pagestore_rows::{Batches, Error, Facts, Outlet, Packing, Result, Role, Turn};
+use parking_lot::Mutex;
 
 use crate::key::{Order, SortKey};
 use crate::sort::{Sort, SortStrategy, Technique};
@@ -166,7 +168,7 @@ impl Plan {
     pub(crate) fn fields_of(
         &self,
         batch: &RecordBatch,
-        numbers: &mut RowNumbers,
+        numbers: &RowNumbers,
         turn: &Turn<'_>,
     ) -> Result<Vec<ArrayRef>> {
         let field = |origin: &Origin| match *origin {
@@ -178,25 +180,27 @@ impl Plan {
     }
 }
 
-/// Numbers a writer's rows so that they rise through the whole input: the part, then the row in it.
+/// Numbers rows so that they rise through the whole input: the part, then the row in it.
 #[derive(Default)]
 pub(crate) struct RowNumbers {
-    part: u64,
-    row: u64,
+    /// How many rows each open part has had. All writers share it, because one may take a part over from another.
+    counts: Mutex<BTreeMap<Option<u64>, u64>>,
 }
 
 impl RowNumbers {
-    fn advance(&mut self, turn: &Turn<'_>, rows: usize) -> Result<ArrayRef> {
-        if let Some(part) = turn.part().filter(|&part| part != self.part) {
-            *self = Self { part, row: 0 };
-        }
-        let first = (self.part << 32) + self.row;
-        self.row += rows as u64;
-        if turn.part().is_some() && (self.part | self.row) >> 32 != 0 {
+    pub(crate) fn end_part(&self, turn: &Turn<'_>) {
+        self.counts.lock().remove(&turn.part());
+    }
+
+    fn advance(&self, turn: &Turn<'_>, rows: usize) -> Result<ArrayRef> {
+        let (part, rows) = (turn.part().unwrap_or(0), rows as u64);
+        let end = *self.counts.lock().entry(turn.part()).and_modify(|count| *count += rows).or_insert(rows);
+        if turn.part().is_some() && (part | end) >> 32 != 0 {
             return Err(Error::Invalid(
                 "a stable sort takes up to 2^32 parts of up to 2^32 rows: split the input".into(),
             ));
         }
-        Ok(Arc::new(UInt64Array::from_iter_values(first..first + rows as u64)))
+        let first = (part << 32) + end - rows;
+        Ok(Arc::new(UInt64Array::from_iter_values(first..first + rows)))
     }
 }

@@ -4,14 +4,15 @@
 //! are collected by themselves afterwards. No group has rows of both sorts.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::arrow::compute::{filter, not};
 use pagestore_rows::convert::Stage;
 use pagestore_rows::hash::Runs;
+use pagestore_rows::memory::Planner;
 use pagestore_rows::store::{BLOCK_BYTES, RowAppender, RowList};
-use pagestore_rows::{BufferManager, Driver, Facts, Narrowed, Result, Sink, Turn, Writer};
+use pagestore_rows::{BufferManager, Driver, Facts, InputPhase, Narrowed, Result, Turn, Writer};
 use parking_lot::Mutex;
 
 use super::columns::ColumnFeeder;
@@ -19,7 +20,7 @@ use super::grouper::{Grouper, Task};
 use super::overflow::{Overflow, Partition};
 use super::table::Table;
 use crate::aggregate::Technique;
-use crate::memory::{Collecting, SMALL_TABLE_BYTES};
+use crate::memory::{self, Collecting, SMALL_TABLE_BYTES};
 use crate::plan::{Layouts, Plan};
 
 /// Partitions, each with the layouts of its rows.
@@ -28,7 +29,8 @@ pub(crate) type Collected<'a> = Vec<(&'a Layouts, Partition)>;
 pub(crate) struct Collector<'a> {
     pages: &'a BufferManager,
     plan: &'a Plan,
-    memory: Collecting,
+    /// The latest plan, which says how many partitions may be open.
+    latest: Arc<Mutex<Option<Collecting>>>,
     row_count_hint: Option<u64>,
     facts: Vec<Facts>,
     narrow: &'a OnceLock<Option<Layouts>>,
@@ -41,15 +43,14 @@ impl<'a> Collector<'a> {
     pub(crate) fn new(
         pages: &'a BufferManager,
         plan: &'a Plan,
-        memory: Collecting,
         (row_count_hint, facts): (Option<u64>, Vec<Facts>),
         narrow: &'a OnceLock<Option<Layouts>>,
     ) -> Self {
         let misfits = Mutex::new(RowList::new(pages, &plan.wide.inputs));
-        Self { pages, plan, memory, row_count_hint, facts, narrow, overflow: OnceLock::new(), misfits }
+        Self { pages, plan, latest: Arc::default(), row_count_hint, facts, narrow, overflow: OnceLock::new(), misfits }
     }
 
-    pub(crate) fn finish(mut self, driver: &Driver) -> Result<Collected<'a>> {
+    pub(crate) fn finish(mut self, driver: &Driver, memory: Collecting) -> Result<Collected<'a>> {
         let mut collected = Vec::new();
         if let Some(overflow) = self.overflow.take() {
             let layouts = self.layouts_for(&[]);
@@ -58,18 +59,20 @@ impl<'a> Collector<'a> {
         let misfits = self.misfits.get_mut().take();
         if !misfits.is_empty() {
             collected.extend(
-                self.collect_misfits(driver, misfits)?.into_iter().map(|partition| (&self.plan.wide, partition)),
+                self.collect_misfits(driver, memory, misfits)?
+                    .into_iter()
+                    .map(|partition| (&self.plan.wide, partition)),
             );
         }
         Ok(collected)
     }
 
-    fn collect_misfits(&self, driver: &Driver, misfits: RowList) -> Result<Vec<Partition>> {
+    fn collect_misfits(&self, driver: &Driver, memory: Collecting, misfits: RowList) -> Result<Vec<Partition>> {
         let overflow = self.overflow_for(&self.plan.wide);
         // No share has room to pin rows that are longer than a block.
-        let most = if misfits.largest_block() > BLOCK_BYTES { 1 } else { self.memory.workers };
+        let most = if misfits.largest_block() > BLOCK_BYTES { 1 } else { memory.workers };
         let workers = misfits.bytes().div_ceil(SMALL_TABLE_BYTES).min(most);
-        let grouper = |_| self.grouper(&self.plan.wide, &overflow, Some(misfits.len() / workers));
+        let grouper = |_| self.grouper(memory, &self.plan.wide, &overflow, Some(misfits.len() / workers));
         let mut groupers = (0..workers).map(grouper).collect::<Result<Vec<_>>>()?;
         driver.share(&mut groupers, misfits.into_blocks(), |grouper, block| {
             block?.pages().try_for_each(|rows| grouper.push(rows).map(drop))
@@ -84,48 +87,58 @@ impl<'a> Collector<'a> {
     }
 
     fn overflow_for(&self, layouts: &'a Layouts) -> Overflow<'a> {
-        let Self { pages, plan, memory, .. } = *self;
+        let (Self { pages, plan, .. }, latest) = (self, self.latest.clone());
         Overflow::new(pages, layouts, plan.hasher, Some(&plan.victims), move |bytes| {
-            memory.fan_out(layouts.widest(), bytes)
+            latest.lock().expect("writers come after a plan").fan_out(layouts.widest(), bytes)
         })
     }
 
     fn grouper<'o>(
         &self,
+        memory: Collecting,
         layouts: &'a Layouts,
         overflow: &'o Overflow<'o>,
         rows: Option<usize>,
     ) -> Result<Grouper<'a, 'o>> {
-        let Self { pages, plan, memory, .. } = *self;
+        let Self { pages, plan, .. } = *self;
         let max_table_bytes = memory.max_table_bytes;
         let task = Task { strategy: plan.strategy, rows, expected_groups: 0, max_table_bytes, is_first_level: true };
         Ok(Grouper::new(pages, plan, Table::new(pages, plan, layouts, SMALL_TABLE_BYTES, 0)?, overflow, task))
     }
 }
 
-impl Sink for Collector<'_> {
-    fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let writer = |_| Box::new(GroupWriter { collector: &*self, started: None, misfits: None }) as _;
-        Ok((0..self.memory.workers.min(most)).map(writer).collect())
+impl InputPhase for Collector<'_> {
+    type Plan = Collecting;
+
+    fn plan(&self, planner: &mut Planner, threads: usize, _: Option<Collecting>) -> Result<(usize, Collecting)> {
+        let (_, memory) =
+            planner.plan_elastic(threads, |limits| memory::collecting(limits, self.plan.wide.widest()))?;
+        *self.latest.lock() = Some(memory);
+        Ok((memory.workers, memory))
+    }
+
+    fn writer(&self, _: usize, &memory: &Collecting) -> Box<dyn Writer + '_> {
+        Box::new(GroupWriter { collector: self, memory, started: None, misfits: None })
     }
 }
 
 struct GroupWriter<'a, 'sink> {
     collector: &'sink Collector<'a>,
+    memory: Collecting,
     started: Option<(ColumnFeeder<'a>, Grouper<'a, 'sink>)>,
     misfits: Option<(Stage, RowAppender)>,
 }
 
 impl<'a, 'sink> GroupWriter<'a, 'sink> {
     fn start(&mut self, layouts: &'a Layouts) -> Result<&mut (ColumnFeeder<'a>, Grouper<'a, 'sink>)> {
-        let collector @ &Collector { pages, plan, memory, .. } = self.collector;
+        let (collector @ &Collector { pages, plan, .. }, memory) = (self.collector, self.memory);
         Ok(match &mut self.started {
             Some(started) => started,
             unstarted => {
                 let overflow = collector.overflow.get_or_init(|| collector.overflow_for(layouts));
                 let rows = collector.row_count_hint.map(|rows| rows as usize / memory.workers);
                 let feeder = ColumnFeeder::new(pages, plan, layouts, memory.dense_bytes);
-                unstarted.insert((feeder, collector.grouper(layouts, overflow, rows)?))
+                unstarted.insert((feeder, collector.grouper(memory, layouts, overflow, rows)?))
             }
         })
     }

@@ -77,21 +77,32 @@ impl<'a> Overflow<'a> {
 
     /// The partitions that have rows. There is at most one if no worker has opened any.
     pub(super) fn finish(self) -> Result<Vec<Partition>> {
+        let max_open = self.max_open();
         let undivided = self.undivided.into_inner();
         let mut all = match self.partitions.into_inner() {
             None => vec![Partition(undivided)],
             Some(partitions) => {
                 for (list, partitions) in undivided.into_iter().zip(&partitions) {
-                    let mut partitioner = partitions.partitioner();
+                    let mut partitioner = partitions.partitioner_within(max_open);
                     list.drain(|rows| partitioner.scatter_by_hash(rows, self.hasher))?;
                     partitions.collect(partitioner);
                 }
-                let [inputs, groups] = partitions.map(Partitions::into_lists);
+                let group = partitions[0].group().max(partitions[1].group());
+                let [inputs, groups] = partitions.map(|partitions| RowList::unite(partitions.into_lists(), group));
                 inputs.into_iter().zip(groups).map(|(inputs, groups)| Partition([inputs, groups])).collect()
             }
         };
         all.retain(|partition| partition.len() > 0);
         Ok(all)
+    }
+
+    /// For how many partitions a worker may have open pages now.
+    fn max_open(&self) -> usize {
+        (self.fan_out)(Some(usize::MAX))
+    }
+
+    fn partitioner(&self, kind: usize, coming_bytes: Option<usize>) -> Partitioner {
+        self.partitions(kind, coming_bytes).partitioner_within(self.max_open())
     }
 
     fn partitions(&self, kind: usize, coming_bytes: Option<usize>) -> &Partitions {
@@ -133,7 +144,7 @@ impl<'a> Scatterer<'a> {
         if self.open.is_none() {
             let kind = self.kind_of(sample);
             let coming_bytes = coming_rows.map(|rows| rows.saturating_mul(sample.total_bytes() / sample.len().max(1)));
-            self.open = Some((kind, self.overflow.partitions(kind, coming_bytes).partitioner()));
+            self.open = Some((kind, self.overflow.partitioner(kind, coming_bytes)));
         }
     }
 
@@ -166,7 +177,7 @@ impl<'a> Scatterer<'a> {
     fn change_kind(&mut self) -> Result<()> {
         let Some((kind, mut waiting)) = self.waiting.take() else { return Ok(()) };
         self.close();
-        let (_, partitioner) = self.open.insert((kind, self.overflow.partitions(kind, None).partitioner()));
+        let (_, partitioner) = self.open.insert((kind, self.overflow.partitioner(kind, None)));
         let mut list = waiting.take();
         while !list.is_empty() {
             list.pin_front(1)?.pages().try_for_each(|rows| partitioner.scatter_by_hash(rows, self.overflow.hasher))?;

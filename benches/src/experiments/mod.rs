@@ -3,12 +3,14 @@
 mod ablation;
 mod data_or_state;
 mod devices;
+mod elastic;
 mod merge;
 mod object_store;
 mod pagerank;
 mod query2;
 mod resonance;
 mod shapes;
+mod sharing;
 mod sort_or_hash;
 mod spilled_join;
 
@@ -32,4 +34,6 @@ pub const ALL: &[(&str, Experiment)] = &[
     ("object-store", object_store::run),
     ("shapes", shapes::run),
     ("ablation", ablation::run),
+    ("elastic", elastic::run),
+    ("sharing", sharing::run),
 ];

@@ -1,5 +1,6 @@
 //! The `pagestore` command, as a user calls it.
 
+mod budget;
 mod failures;
 mod folders;
 mod formats;

@@ -14,6 +14,13 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::*;
 
 fn peak_mib(mut child: Child) -> usize {
+    let peak = watch_peak_mib(&mut child);
+    assert!(child.wait().unwrap().success());
+    peak
+}
+
+/// Waits for `child` to end.
+pub fn watch_peak_mib(child: &mut Child) -> usize {
     let mut peak = 0;
     while child.try_wait().unwrap().is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
@@ -22,7 +29,6 @@ fn peak_mib(mut child: Child) -> usize {
         peak = peak.max(kib.unwrap_or(0_usize) / 1024);
         std::thread::sleep(Duration::from_millis(2));
     }
-    assert!(child.wait().unwrap().success());
     peak
 }
 
@@ -122,11 +128,11 @@ fn the_default_budget_fits_a_limit_on_address_space() {
 #[cfg_attr(pagestore_asan, ignore = "the sanitizer has memory of its own")]
 fn many_partitions_keep_to_the_budget_and_to_few_descriptors() {
     let folder = Folder::with_big_file();
-    let job = "aggregate|big.parquet|--by|substr(text, 68, 3) as last, text, k|--partition-by|last|-o|parts";
+    let job = "aggregate|big.parquet|--by|substr(text, 1, 3) as first, text, k|--partition-by|first|-o|parts";
     assert!(peak_mib(folder.start("ulimit -n 32", &format!("{job}|--memory|32MiB|--stats|s.json"))) <= 32 + 32);
     assert!(!folder.text("s.json").contains("\"spill_bytes_written\": 0"));
-    let totals = folder.output("aggregate|parts|--agg|count(distinct last) as parts, count(distinct k) as n");
-    assert_eq!(totals, "parts,n\n1100,400000\n");
+    let totals = folder.output("aggregate|parts|--agg|count(distinct first) as parts, count(distinct k) as n");
+    assert_eq!(totals, "parts,n\n1000,400000\n");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use pagestore_rows::{BufferManager, Driver, Error, Result};
 
 use super::contents::Contents;
 use super::ipc::IpcFile;
-use super::parquet::ParquetFile;
+use super::parquet::{ParquetFile, Summaries};
 use super::partitions::{common_folder, values_in};
 use super::table::TableBuilder;
 use super::{Depth, Location, OpenInput, TextOptions, failure, folder};
@@ -115,13 +115,16 @@ impl Input {
         let mut table = TableBuilder::new(first.name(), &self.text);
         table.text.wording = self.wording;
         let common_folder = common_folder(self.locations.iter().map(Location::name));
+        let mut summaries = Summaries::default();
         for file in &files {
             let (contents, format) = self.look_into(file).map_err(|error| failure(file.name(), error))?;
             let (location, path_values) = (contents.location.clone(), values_in(file.name(), &common_folder));
             match format {
-                Some(Format::Parquet) => {
-                    table.add_typed(ParquetFile::open(location.clone(), depth)?, location, path_values)?
-                }
+                Some(Format::Parquet) => table.add_typed(
+                    ParquetFile::open(location.clone(), depth, &mut summaries)?,
+                    location,
+                    path_values,
+                )?,
                 Some(Format::Arrow) => table.add_typed(IpcFile::open_file(contents)?, location, path_values)?,
                 Some(Format::ArrowStream) => table.add_typed(IpcFile::open_stream(contents)?, location, path_values)?,
                 _ => {

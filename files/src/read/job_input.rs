@@ -7,7 +7,7 @@ use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::types::find_column;
 use pagestore_rows::{BufferManager, Result};
 
-use super::member::{Member, Origin};
+use super::member::Member;
 use super::open_input::Column;
 use super::source::{Share, categories_of};
 use super::text::{Form, JsonCells};
@@ -110,8 +110,8 @@ impl JobInput for OpenInput {
     fn plain_parquet_files(&self) -> Option<Vec<PathBuf>> {
         let schema = self.schema();
         let path = |member: &Member| {
-            let is_in_place = |(at, origin): (usize, &Origin)| origin.place() == Some(at);
-            let is_plain = member.origins.iter().enumerate().all(is_in_place) && member.file.is_plain_parquet(&schema);
+            let is_in_place = |at: usize| member.origins[at].place() == Some(at);
+            let is_plain = (0..self.column_count).all(is_in_place) && member.file.is_plain_parquet(&schema);
             member.location.path().filter(|_| is_plain).map(PathBuf::from)
         };
         self.members.iter().map(path).collect()

@@ -8,6 +8,7 @@ use pagestore_rows::arrow::compute::take;
 use pagestore_rows::arrow::datatypes::Field;
 use pagestore_rows::types::value_type;
 
+use super::origins::{Origin, Origins};
 use super::partitions::PathValues;
 use super::text::TextRequest;
 use super::{ColumnFacts, FewStrings, Location, Request, TableFile, failure};
@@ -19,18 +20,7 @@ use crate::types::pandas::RangeIndex;
 pub(super) struct Member {
     pub(super) file: Arc<dyn TableFile>,
     pub(super) location: Location,
-    /// One for each column of the table.
-    pub(super) origins: Vec<Origin>,
-}
-
-#[derive(Clone)]
-pub(super) enum Origin {
-    /// The file's column at this place. Text goes by the table's places.
-    Stored(usize),
-    Absent,
-    /// One value for all rows.
-    Path(Option<String>),
-    Index(RangeIndex),
+    pub(super) origins: Origins,
 }
 
 /// Makes the requested columns of a table from the batches of one file.
@@ -48,16 +38,6 @@ enum Source {
     Index(RangeIndex),
 }
 
-impl Origin {
-    pub(super) fn place(&self) -> Option<usize> {
-        if let Self::Stored(place) = self { Some(*place) } else { None }
-    }
-
-    pub(super) fn path_value(&self) -> Option<&str> {
-        if let Self::Path(value) = self { value.as_deref() } else { None }
-    }
-}
-
 impl Member {
     /// What the file itself stores of a column counts for more than its path.
     pub(super) fn add_path_values(&mut self, names: &[String], values: PathValues) {
@@ -65,7 +45,7 @@ impl Member {
             if let [Some(column)] = places(&[&name], &borrowed(names))[..]
                 && matches!(self.origins[column], Origin::Absent)
             {
-                self.origins[column] = Origin::Path(value);
+                self.origins.set(column, Origin::Path(value));
             }
         }
     }
@@ -78,11 +58,10 @@ impl Member {
     /// Like [`TableFile::add_strings`], for columns of the table.
     pub(super) fn add_strings(&self, columns: Vec<(usize, FewStrings)>) -> Vec<(usize, FewStrings)> {
         let own = columns.into_iter().filter_map(|(column, few)| Some((self.origins[column].place()?, few)));
-        let column_at = |place: usize| self.origins.iter().position(|origin| origin.place() == Some(place));
         self.file
             .add_strings(own.collect())
             .into_iter()
-            .filter_map(|(place, few)| Some((column_at(place)?, few)))
+            .filter_map(|(place, few)| Some((self.origins.column_at(place)?, few)))
             .collect()
     }
 
@@ -119,6 +98,7 @@ impl Member {
                 forms: read.iter().map(|&at| wanted.text.forms[at].clone()).collect(),
                 ..wanted.text.clone()
             },
+            worker_bytes: wanted.worker_bytes,
             gate: wanted.gate.clone(),
             decodes_flat_columns: wanted.decodes_flat_columns,
         };

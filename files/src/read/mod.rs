@@ -12,6 +12,7 @@ mod job_input;
 mod location;
 mod member;
 mod open_input;
+mod origins;
 mod oversize;
 mod parquet;
 mod partitions;
@@ -80,6 +81,11 @@ trait TableFile: Send + Sync {
 
     fn memory(&self, request: &Request) -> Result<Needs>;
 
+    /// The most that one of its parts takes, if that can be found out. It is asked only for a refusal.
+    fn largest_piece(&self, _request: &Request) -> Result<usize> {
+        Ok(0)
+    }
+
     /// The parts, with the requested columns only. They come in the requested types where that is cheap.
     fn parts(self: Arc<Self>, request: &Arc<Request>) -> Result<Parts>;
 }
@@ -92,6 +98,8 @@ struct Request {
     /// Each with the field that it tests.
     sifters: Vec<(usize, Arc<Sifter>)>,
     text: TextRequest,
+    /// What each worker has been granted. A part that takes more goes through the gate.
+    worker_bytes: usize,
     gate: OversizeGate,
     /// If not, the parquet crate decodes all columns.
     decodes_flat_columns: bool,

@@ -26,6 +26,8 @@ pub struct OpenInput {
     pub(super) members: Arc<[Member]>,
     pub(super) text: TextTable,
     pub(super) columns: Vec<Column>,
+    /// Of the whole table, whichever are selected.
+    pub(super) column_count: usize,
     metadata: HashMap<String, String>,
     pub(super) is_selective: bool,
     is_compact: bool,
@@ -113,6 +115,7 @@ impl OpenInput {
         Self {
             members,
             text,
+            column_count: columns.len(),
             columns,
             metadata,
             is_selective: false,
@@ -217,6 +220,7 @@ impl OpenInput {
                 forms: read.iter().map(|column| column.form.clone()).collect(),
                 wants_all: !self.is_selective,
             },
+            worker_bytes: 0,
             gate: OversizeGate::new(pages),
             decodes_flat_columns: self.decodes_flat_columns,
         })

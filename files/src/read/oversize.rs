@@ -1,11 +1,17 @@
 //! Room in the budget for a piece of input that is larger than its reader expected.
 
-use crate::problem::{Problem, Setting};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use bytesize::ByteSize;
 use crossbeam_channel::{Receiver, Sender, bounded};
-use pagestore_rows::BufferManager;
 use pagestore_rows::memory::Ratio;
 use pagestore_rows::pagestore::{Error as MemoryError, Reservation};
+use pagestore_rows::{BufferManager, Error, Result};
+
+use super::failure;
+use crate::problem::{Problem, Setting};
 
 /// Of a budget, what a long piece is sure to find room in. Operators leave only an eighth free, and hold several copies
 /// of a long value themselves.
@@ -18,6 +24,8 @@ pub(super) struct OversizeGate {
     pages: BufferManager,
     enter: Sender<()>,
     leave: Receiver<()>,
+    /// The size of the largest piece that has been refused.
+    refused: Arc<AtomicUsize>,
 }
 
 /// The reservation for one piece, which keeps other large ones waiting until it is dropped. It is empty at first.
@@ -30,7 +38,7 @@ pub(super) struct OversizeReservation {
 impl OversizeGate {
     pub(super) fn new(pages: &BufferManager) -> Self {
         let (enter, leave) = bounded(1);
-        Self { pages: pages.clone(), enter, leave }
+        Self { pages: pages.clone(), enter, leave, refused: Arc::default() }
     }
 
     pub(super) fn pages(&self) -> &BufferManager {
@@ -39,6 +47,30 @@ impl OversizeGate {
 
     pub(super) fn reservation(&self) -> OversizeReservation {
         OversizeReservation { gate: self.clone(), is_inside: false, held: None }
+    }
+
+    /// Room for a `piece` that shows only while its part is read. Waiting for another could then be for ever.
+    pub(super) fn reserve_now(&self, path: &Path, piece: &str, bytes: usize) -> Result<Option<Reservation>> {
+        match (bytes > 0).then(|| self.pages.reserve(bytes)).transpose() {
+            Err(MemoryError::BudgetTooSmall { .. }) => Err(self.refusal(path, piece, bytes)),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    pub(super) fn refusal(&self, path: &Path, piece: &str, bytes: usize) -> Error {
+        failure(path, self.problem(piece, bytes))
+    }
+
+    pub(super) fn refused_bytes(&self) -> usize {
+        self.refused.load(Relaxed)
+    }
+
+    /// What to say of a `piece` of `bytes` that did not fit.
+    pub(super) fn problem(&self, piece: &str, bytes: usize) -> Problem {
+        self.refused.fetch_max(bytes, Relaxed);
+        let needed = LONG_PIECE.whole_for(bytes).saturating_add(OTHER_NEEDS).max(2 * self.pages.budget());
+        Problem::new(format!("{piece} takes {}, which the budget has no room for", ByteSize(bytes as u64)))
+            .remedy("use {} or more", [Setting::Budget(needed)])
     }
 }
 
@@ -56,13 +88,6 @@ impl OversizeReservation {
             Err(other) => return Err(other),
         }
         Ok(true)
-    }
-
-    /// What to say of a `piece` of `bytes` that did not fit.
-    pub(super) fn refusal(&self, piece: &str, bytes: usize) -> Problem {
-        let needed = LONG_PIECE.whole_for(bytes).saturating_add(OTHER_NEEDS).max(2 * self.gate.pages.budget());
-        Problem::new(format!("{piece} takes {}, which the budget has no room for", ByteSize(bytes as u64)))
-            .remedy("use {} or more", [Setting::Budget(needed)])
     }
 }
 

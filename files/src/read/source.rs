@@ -9,7 +9,7 @@ use pagestore_rows::convert::batch_of;
 use pagestore_rows::memory::Ratio;
 use pagestore_rows::pagestore::Grant;
 use pagestore_rows::types::{StandIn, any_field, has_categories};
-use pagestore_rows::{Driver, Facts, Outlet, Result, Sieve, Sink, Source};
+use pagestore_rows::{Driver, Error, Facts, Outlet, Result, Sieve, Sink, Source};
 
 use super::member::{Assembler, Member};
 use super::{Needs, Part, Request, Sifter, blame, failure, few_strings, union_of};
@@ -18,6 +18,9 @@ use crate::types::{conform, convert_in_pieces};
 
 /// Of the spare budget, for more readers than one. Most is left to the operator that holds the rows.
 const READING: Ratio = Ratio::new(1, 3);
+
+/// What a table keeps of each file: its path, and a few numbers.
+const BYTES_PER_FILE: usize = 768;
 
 pub(super) struct FileSource {
     members: Arc<[Member]>,
@@ -46,7 +49,7 @@ type Task = Result<(Part, Arc<Assembler>)>;
 impl FileSource {
     pub(super) fn new(
         members: Arc<[Member]>,
-        request: Request,
+        mut request: Request,
         share: Share,
         outside_budget: usize,
         wording: Wording,
@@ -57,6 +60,8 @@ impl FileSource {
             let Needs { shared, each_worker } = member.file.memory(&own)?;
             needs = Needs { shared: needs.shared.max(shared), each_worker: needs.each_worker.max(each_worker) };
         }
+        needs.shared += members.len() * BYTES_PER_FILE;
+        request.worker_bytes = needs.each_worker;
         let categories = categories_of(&members, &request)?;
         let grant = request.gate.pages().grant((needs.shared + needs.each_worker).saturating_sub(outside_budget))?;
         Ok(Self { members, request, categories, listed: OnceCell::new(), share, needs, outside_budget, wording, grant })
@@ -105,15 +110,9 @@ impl Source for FileSource {
     }
 
     fn drain(self: Box<Self>, driver: &Driver, sink: &mut dyn Sink) -> Result<()> {
-        let Self { members, request, categories, share, needs, outside_budget, wording, mut grant, .. } = *self;
-        let pages = request.gate.pages();
-        let bytes_for = |workers: usize| (needs.shared + workers * needs.each_worker).saturating_sub(outside_budget);
-        let granted = grant.extend(bytes_for(driver.threads()).min(grant.bytes() + READING.of(pages.spare())));
-        let affordable = (1..=driver.threads()).take_while(|&workers| bytes_for(workers) <= granted).count();
-        grant.shrink(bytes_for(affordable));
-        let mut outlets = driver.open(sink, affordable)?;
-        grant.shrink(bytes_for(outlets.len()));
-        grant.set_aside(grant.bytes())?;
+        let Self { members, request, categories, share, needs, outside_budget, wording, grant, .. } = *self;
+        let mut room = Room { grant, needs, outside_budget };
+        let mut outlets = driver.open(sink, room.plan(driver.threads()))?;
 
         // A stream that has failed must not be read on, or a later error could be reported instead.
         let mut is_sound = true;
@@ -121,17 +120,77 @@ impl Source for FileSource {
         let tasks = tasks.take_while(|task| std::mem::replace(&mut is_sound, task.is_ok())).enumerate();
         let tasks = tasks.filter(|(at, task)| task.is_err() || at % share.count == share.index).map(|(_, task)| task);
         let reader = Reader { schema: &request.schema, categories: &categories };
-        driver
-            .share(&mut outlets, tasks.zip(0..), |outlet, (task, number)| {
+        let mut tasks = tasks.zip(0..).peekable();
+        // The workers take parts in rounds, so that their number can follow the budget.
+        let mut workers = room.keep(outlets.len())?;
+        while tasks.peek().is_some() {
+            let (mut is_first, threads) = (true, outlets.len());
+            let round = std::iter::from_fn(|| {
+                (std::mem::take(&mut is_first) || !room.is_due(workers, threads)).then(|| tasks.next())?
+            });
+            let outcome = driver.share(&mut outlets[..workers], round, |outlet, (task, number)| {
                 let (part, assembler) = task?;
                 let outcome = outlet.part(number, |outlet| reader.read(part, &assembler, outlet));
                 // A file that has changed explains any other error, and voids a success.
                 assembler.location.check().map_err(|error| failure(assembler.location.name(), error)).and(outcome)
-            })
-            .map_err(|error| wording.apply(error))?;
-        drop(grant);
+            });
+            outcome.map_err(|error| wording.apply(worst_refusal(&members, &request).unwrap_or(error)))?;
+            let affordable = room.plan(threads);
+            workers = room.keep(affordable)?;
+        }
+        drop(room);
         driver.finish(outlets)
     }
+}
+
+/// The readers' grant.
+struct Room {
+    grant: Grant,
+    needs: Needs,
+    outside_budget: usize,
+}
+
+impl Room {
+    fn bytes_for(&self, workers: usize) -> usize {
+        (self.needs.shared + workers * self.needs.each_worker).saturating_sub(self.outside_budget)
+    }
+
+    fn workers_within(&self, bytes: usize, threads: usize) -> usize {
+        (2..=threads).take_while(|&workers| self.bytes_for(workers) <= bytes).last().unwrap_or(1)
+    }
+
+    fn affordable(&self, threads: usize) -> usize {
+        self.workers_within(self.bytes_for(1) + READING.of(self.grant.share()), threads)
+    }
+
+    /// Takes the grant for as many of so many `threads` as it can, and returns their number.
+    fn plan(&mut self, threads: usize) -> usize {
+        self.grant.claim(READING.whole_for(self.bytes_for(threads) - self.bytes_for(1)), 0);
+        let wanted = self.bytes_for(self.affordable(threads));
+        let granted = self.grant.extend(wanted);
+        self.workers_within(granted.min(wanted), threads)
+    }
+
+    /// Gives back all but what so many `workers` take, and makes room for that.
+    fn keep(&mut self, workers: usize) -> Result<usize> {
+        self.grant.set_aside(0)?;
+        self.grant.shrink(self.bytes_for(workers));
+        self.grant.set_aside(self.grant.bytes())?;
+        Ok(workers)
+    }
+
+    fn is_due(&self, workers: usize, threads: usize) -> bool {
+        self.grant.beyond_minimum() > self.grant.share() || workers < threads && self.affordable(threads) > workers
+    }
+}
+
+/// If a piece was refused and another is larger, the refusal of that. Its budget does for all.
+fn worst_refusal(members: &[Member], request: &Request) -> Option<Error> {
+    let refused = Some(request.gate.refused_bytes()).filter(|&bytes| bytes > 0)?;
+    let largest = |member: &Member| member.file.largest_piece(&member.plan(request).ok()?.0).ok();
+    let (bytes, member) =
+        members.iter().filter_map(|member| Some((largest(member)?, member))).max_by_key(|(bytes, _)| *bytes)?;
+    (bytes > refused).then(|| request.gate.refusal(member.location.name(), "reading a row group", bytes))
 }
 
 fn tasks_of(member: &Member, wanted: &Request) -> Box<dyn Iterator<Item = Task> + Send> {

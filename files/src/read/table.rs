@@ -9,8 +9,9 @@ use std::sync::Arc;
 use pagestore_rows::arrow::datatypes::{DataType, Field, Schema};
 use pagestore_rows::{Error, Result};
 
-use super::member::{Member, Origin};
+use super::member::Member;
 use super::open_input::Column;
+use super::origins::{Origin, Origins};
 use super::partitions::{self, PathValues};
 use super::text::{TextFile, TextTable};
 use super::{Location, OpenInput, TableFile, failure};
@@ -47,7 +48,11 @@ impl TableBuilder {
     }
 
     pub(super) fn add_text(&mut self, file: Arc<TextFile>, location: Location, path_values: PathValues) {
-        self.members.push((Member { file: file.clone(), location, origins: Vec::new() }, Some(file), path_values));
+        self.members.push((
+            Member { file: file.clone(), location, origins: Origins::default() },
+            Some(file),
+            path_values,
+        ));
     }
 
     pub(super) fn add_typed(&mut self, typed: TypedFile, location: Location, path_values: PathValues) -> Result<()> {
@@ -84,6 +89,7 @@ impl TableBuilder {
             self.are_all_null.push(is_all_null(place));
         }
         metadata::merge(self.metadata.get_or_insert_with(|| schema.metadata().clone()), schema.metadata());
+        let origins = Origins::new(origins, self.members.last().map(|(member, ..)| &member.origins));
         self.members.push((Member { file, location, origins }, None, path_values));
         Ok(())
     }
@@ -111,7 +117,7 @@ impl TableBuilder {
         fields.resize(names.len(), None);
         let is_in_text = self.text.arrange(&names, typed_count);
 
-        let mut members = Vec::new();
+        let mut members: Vec<Member> = Vec::new();
         for (mut member, text, path_values) in self.members {
             if let Some(text) = text {
                 let places = text.places_of(&names).into_iter().enumerate();
@@ -119,9 +125,8 @@ impl TableBuilder {
                     Some(_) if is_in_text[column] => Origin::Stored(column),
                     _ => Origin::Absent,
                 };
-                member.origins = places.map(origin).collect();
+                member.origins = Origins::new(places.map(origin).collect(), members.last().map(|last| &last.origins));
             }
-            member.origins.resize(names.len(), Origin::Absent);
             member.add_path_values(&names, path_values);
             members.push(member);
         }
@@ -161,7 +166,7 @@ impl TableBuilder {
                 return Err(Error::Invalid(self.text.wording.text(problem)));
             }
             for member in &mut members {
-                member.origins.push(Origin::Path(Some(member.location.name().to_string_lossy().into())));
+                member.origins.set(names.len(), Origin::Path(Some(member.location.name().to_string_lossy().into())));
             }
             columns.push(Column::new(Field::new(name, DataType::Utf8, false), names.len()));
         }

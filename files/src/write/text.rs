@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use pagestore_rows::arrow::array::RecordBatch;
-use pagestore_rows::memory::{Demand, OUTPUT_BUFFERS, Planner};
+use pagestore_rows::memory::{Demand, HeapShares, OUTPUT_BUFFERS};
 use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
@@ -28,7 +28,7 @@ pub(super) trait Encoder: Send + Sync + 'static {
 }
 
 pub(super) struct TextSink {
-    planner: Planner,
+    shares: HeapShares,
     encoder: Box<dyn Encoder>,
     compression: Compression,
     target: Mutex<Target>,
@@ -36,7 +36,6 @@ pub(super) struct TextSink {
 
 struct TextWriter<'a> {
     sink: &'a TextSink,
-    max_bytes: usize,
     piece: Vec<u8>,
     /// Pieces that wait for their turn.
     ready: Vec<Vec<u8>>,
@@ -54,21 +53,19 @@ impl TextSink {
         if !matches!(compression, Compression::None | Compression::Gzip | Compression::Zstd) {
             return Err(Error::Invalid(format!("text cannot be compressed with {compression:?}: choose gzip or zstd")));
         }
-        let planner = Planner::new(pages, 3 * PIECE_BYTES + compressor_bytes(compression))?;
+        let shares = HeapShares::new(pages, 3 * PIECE_BYTES + compressor_bytes(compression))?;
         // Even an empty header is compressed, because a compressed file must not be empty.
         let outcome = compress(header, compression).and_then(|header| target.write_all(&header));
         outcome.map_err(|error| failure(target.path(), error))?;
-        Ok(Self { planner, encoder: Box::new(encoder), compression, target: Mutex::new(target) })
+        Ok(Self { shares, encoder: Box::new(encoder), compression, target: Mutex::new(target) })
     }
 }
 
 impl Sink for TextSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let shares = self.planner.divide_for_heap(most, Demand::up_to(MAX_HELD_BYTES, OUTPUT_BUFFERS))?;
-        let (sink, max_bytes) = (&*self, shares.bytes_each - 2 * PIECE_BYTES - compressor_bytes(self.compression));
-        let writer =
-            |_| Box::new(TextWriter { sink, max_bytes, piece: Vec::new(), ready: Vec::new(), ready_bytes: 0 }) as _;
-        Ok((0..shares.workers).map(writer).collect())
+        let count = self.shares.open(most, Demand::up_to(MAX_HELD_BYTES, OUTPUT_BUFFERS))?;
+        let writer = |_| Box::new(TextWriter { sink: self, piece: Vec::new(), ready: Vec::new(), ready_bytes: 0 }) as _;
+        Ok((0..count).map(writer).collect())
     }
 }
 
@@ -80,6 +77,7 @@ impl TableSink for TextSink {
 
 impl Writer for TextWriter<'_> {
     fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
+        let max_bytes = self.sink.shares.bytes_each()? - 2 * PIECE_BYTES - compressor_bytes(self.sink.compression);
         let mut encode = self.sink.encoder.rows_of(&batch)?;
         for row in 0..batch.num_rows() {
             if self.piece.is_empty() {
@@ -89,7 +87,7 @@ impl Writer for TextWriter<'_> {
             // The last few rows fit without growing the piece.
             if self.piece.len() >= PIECE_BYTES - PIECE_BYTES / 32 {
                 self.close_piece()?;
-                if self.ready_bytes >= self.max_bytes || turn.is_due() {
+                if self.ready_bytes >= max_bytes || turn.is_due() {
                     self.end_part(turn)?;
                 }
             }

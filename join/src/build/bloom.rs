@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use pagestore_rows::cpu::{atomics, prefetch_far};
 use pagestore_rows::pagestore::{Grant, PAGE_SIZE, Span};
 use pagestore_rows::{BufferManager, Result};
+use self_cell::{MutBorrow, self_cell};
 
 /// The word of the key so many rows on is fetched while one is set or tested.
 const AHEAD: usize = 48;
@@ -18,8 +19,16 @@ pub(crate) struct Bloom {
     _grant: Grant,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct BloomWriter<'a>(&'a [AtomicU64]);
+type Words<'a> = &'a [AtomicU64];
+
+self_cell!(
+    /// A filter that several workers fill.
+    pub(crate) struct OpenBloom {
+        owner: MutBorrow<Bloom>,
+        #[covariant]
+        dependent: Words,
+    }
+);
 
 impl Bloom {
     /// An empty filter of up to so many `bytes`, unless there is no room for one.
@@ -31,8 +40,12 @@ impl Bloom {
         }
     }
 
-    pub(super) fn writer(&mut self) -> BloomWriter<'_> {
-        BloomWriter(atomics(self.words.as_mut_slice()))
+    pub(crate) fn bytes(&self) -> usize {
+        self.words.len()
+    }
+
+    pub(super) fn open(self) -> OpenBloom {
+        OpenBloom::new(MutBorrow::new(self), |bloom| atomics(bloom.borrow_mut().words.as_mut_slice()))
     }
 
     /// For each of `hashes`, whether it may have been inserted.
@@ -42,9 +55,17 @@ impl Bloom {
     }
 }
 
-impl BloomWriter<'_> {
-    pub(super) fn insert(self, hashes: &[u64]) {
-        with_words(self.0, hashes).for_each(|(word, bits)| _ = word.fetch_or(bits, Relaxed));
+impl OpenBloom {
+    pub(super) fn insert(&self, hashes: &[u64]) {
+        with_words(self.borrow_dependent(), hashes).for_each(|(word, bits)| _ = word.fetch_or(bits, Relaxed));
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(*self.borrow_dependent())
+    }
+
+    pub(super) fn close(self) -> Bloom {
+        self.into_owner().into_inner()
     }
 }
 

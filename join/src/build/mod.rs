@@ -2,6 +2,7 @@
 
 mod bloom;
 mod columns;
+mod marked;
 mod region;
 mod sieve;
 mod sink;
@@ -9,6 +10,7 @@ mod table;
 
 pub(crate) use bloom::Bloom;
 pub(crate) use columns::SharedColumns;
+pub(crate) use marked::Marked;
 pub(crate) use sieve::add_sieves;
-pub(crate) use sink::{BuildSink, Built};
+pub(crate) use sink::{BuildPhase, Built};
 pub(crate) use table::{Index, Lookup, NO_ROW, Region, Table, TableMemory, dense_bytes, index_bytes};

@@ -1,7 +1,7 @@
 //! Tells the probe side's source which keys the build side lacks.
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use pagestore_rows::arrow::array::ArrayRef;
 use pagestore_rows::arrow::buffer::BooleanBuffer;
@@ -20,8 +20,8 @@ struct KeySieve {
     /// If not, nothing matches.
     has_values: bool,
     range: Option<RangeInclusive<i64>>,
-    /// With the layout of the key, which must be the only one.
-    bloom: Option<(Arc<Bloom>, Arc<Layout>, Hasher)>,
+    /// With the layout of the key, which must be the only one. The join drops the filter if the budget shrinks.
+    bloom: Option<(Weak<Bloom>, Arc<Layout>, Hasher)>,
 }
 
 pub(crate) fn add_sieves(context: Context<'_>, built: &Built, probe: &mut Batches) -> Result<()> {
@@ -32,7 +32,7 @@ pub(crate) fn add_sieves(context: Context<'_>, built: &Built, probe: &mut Batche
     let layout = context.layout(side).with_payload([])?;
     for (key, facts) in built.keys.iter().enumerate() {
         let Some(column) = plan.inputs[side].column_of(key) else { continue };
-        let bloom = built.bloom.clone().filter(|_| built.keys.len() == 1);
+        let bloom = built.bloom.as_ref().map(Arc::downgrade).filter(|_| built.keys.len() == 1);
         let sieve = KeySieve {
             data_type: layout.fields()[key].data_type().clone(),
             has_values: facts.is_some(),
@@ -55,7 +55,8 @@ impl Sieve for KeySieve {
             return Some(BooleanBuffer::new_unset(values.len()));
         }
         (*values.data_type() == self.data_type).then_some(())?;
-        let Some((bloom, layout, hasher)) = &self.bloom else {
+        let bloom = self.bloom.as_ref().and_then(|(bloom, layout, hasher)| Some((bloom.upgrade()?, layout, hasher)));
+        let Some((bloom, layout, hasher)) = bloom else {
             let (offsets, mut places) = (Offsets::new(&self.data_type, self.range.clone()?)?, Vec::new());
             offsets.places(values, &mut places);
             return Some(BooleanBuffer::collect_bool(places.len(), |row| (1..=offsets.count()).contains(&places[row])));

@@ -7,24 +7,24 @@ use std::sync::Arc;
 use pagestore_rows::arrow::array::{ArrayRef, BooleanArray, RecordBatch};
 use pagestore_rows::arrow::compute::filter;
 use pagestore_rows::hash::assign_partitions;
+use pagestore_rows::memory::Planner;
 use pagestore_rows::row::Rows;
 use pagestore_rows::store::RowList;
-use pagestore_rows::{Facts, Result, Sink, Turn, Writer};
+use pagestore_rows::{Facts, InputPhase, Result, Turn, Writer};
 use parking_lot::Mutex;
 
 use super::Bloom;
-use super::bloom::BloomWriter;
+use super::bloom::OpenBloom;
 use crate::context::Context;
-use crate::memory::Building;
+use crate::memory::{self, Building};
 use crate::scatter::{Scatter, Scatterer};
 use crate::side::Side;
 
-pub(crate) struct BuildSink<'a> {
+pub(crate) struct BuildPhase<'a> {
     context: Context<'a>,
     side: Side,
-    memory: Building,
     row_count_hint: Option<u64>,
-    bloom: Option<Bloom>,
+    bloom: Mutex<Option<Arc<OpenBloom>>>,
     /// It has one more list than there are partitions: the last is for rows with a NULL key.
     scatter: Scatter<'a>,
     keys: Mutex<Vec<Option<Facts>>>,
@@ -45,7 +45,7 @@ struct BuildWriter<'a> {
     context: Context<'a>,
     side: Side,
     fan_out: Box<dyn Fn(Rows<'_>) -> usize + Send + 'a>,
-    bloom: Option<BloomWriter<'a>>,
+    bloom: Option<Arc<OpenBloom>>,
     scatterer: Scatterer<'a>,
     all_keys: &'a Mutex<Vec<Option<Facts>>>,
     keys: Vec<Option<Facts>>,
@@ -53,55 +53,68 @@ struct BuildWriter<'a> {
     destinations: Vec<u16>,
 }
 
-impl<'a> BuildSink<'a> {
+impl<'a> BuildPhase<'a> {
     /// Rows become narrow if it is given the `facts` of their fields.
     pub(crate) fn new(
         context: Context<'a>,
         side: Side,
-        memory: Building,
         (row_count_hint, facts): (Option<u64>, Option<Vec<Facts>>),
         bloom: Option<Bloom>,
     ) -> Self {
         let keys = Mutex::new(vec![None; context.layout(side).key_count()]);
-        Self { context, side, memory, row_count_hint, bloom, scatter: Scatter::new(context, side, facts, true), keys }
+        let bloom = Mutex::new(bloom.map(|bloom| Arc::new(bloom.open())));
+        Self { context, side, row_count_hint, bloom, scatter: Scatter::new(context, side, facts, true), keys }
     }
 
     pub(crate) fn finish(self) -> Result<Built> {
-        let mut partitions = self.scatter.into_lists(2)?;
+        let (lists, group) = self.scatter.into_lists(2)?;
+        let mut partitions = RowList::unite(lists, group);
         let null_keys = partitions.remove(partitions.len() - 1);
         Ok(Built {
             side: self.side,
             partitions,
             null_keys,
-            bloom: self.bloom.map(Arc::new),
+            bloom: self.bloom.into_inner().and_then(Arc::into_inner).map(|bloom| Arc::new(bloom.close())),
             keys: self.keys.into_inner(),
         })
     }
 }
 
-impl Sink for BuildSink<'_> {
-    fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let Self { context, side, memory, row_count_hint, .. } = *self;
+impl InputPhase for BuildPhase<'_> {
+    type Plan = Building;
+
+    fn plan(&self, planner: &mut Planner, threads: usize, _: Option<Building>) -> Result<(usize, Building)> {
+        let Self { context, side, row_count_hint, .. } = *self;
+        self.bloom.lock().take_if(|bloom| !memory::can_keep_bloom(context.pages.budget(), bloom.bytes()));
+        let [build, probe] = [side, side.other()].map(|side| context.layout(side));
+        let (shares, memory) =
+            planner.plan_elastic(threads, |limits| memory::building(limits, build, probe, row_count_hint))?;
+        Ok((shares.workers, memory))
+    }
+
+    /// The fan-out is chosen once, and full pages use a larger budget by themselves.
+    fn wants_more(&self, _: &Building) -> bool {
+        false
+    }
+
+    fn writer(&self, _: usize, &memory: &Building) -> Box<dyn Writer + '_> {
+        let Self { context, side, row_count_hint, .. } = *self;
         // The first rows say how long rows are, and so how many partitions there should be.
         let fan_out = move |sample: Rows<'_>| {
             let row_bytes = sample.total_bytes() / sample.len();
             memory.fan_out(row_count_hint.map(|rows| (rows as usize).saturating_mul(row_bytes))) + 1
         };
-        let bloom = self.bloom.as_mut().map(Bloom::writer);
-        let writer = |_| -> Box<dyn Writer> {
-            Box::new(BuildWriter {
-                context,
-                side,
-                fan_out: Box::new(fan_out),
-                bloom,
-                scatterer: self.scatter.scatterer(),
-                all_keys: &self.keys,
-                keys: vec![None; context.layout(side).key_count()],
-                hashes: Vec::new(),
-                destinations: Vec::new(),
-            })
-        };
-        Ok((0..memory.workers.min(most)).map(writer).collect())
+        Box::new(BuildWriter {
+            context,
+            side,
+            fan_out: Box::new(fan_out),
+            bloom: self.bloom.lock().clone(),
+            scatterer: self.scatter.scatterer(memory.max_partitions + 1),
+            all_keys: &self.keys,
+            keys: vec![None; context.layout(side).key_count()],
+            hashes: Vec::new(),
+            destinations: Vec::new(),
+        })
     }
 }
 
@@ -120,7 +133,7 @@ impl Writer for BuildWriter<'_> {
         self.scatterer.write(&fields, &self.fan_out, |rows, start, partitioner| {
             let for_null_keys = partitioner.fan_out() - 1;
             plan.join.hasher.hash(rows, hashes);
-            if let Some(bloom) = self.bloom {
+            if let Some(bloom) = &self.bloom {
                 bloom.insert(hashes);
             }
             assign_partitions(hashes.iter().copied(), for_null_keys, destinations);

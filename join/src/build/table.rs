@@ -11,6 +11,7 @@
 //! has its own part of all three arrays, and is built by one worker within its cache. Where the keys are integers in a
 //! short range, one plain array takes the place of all the indexes.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pagestore_rows::cpu::{atomic_halves, atomics};
@@ -21,8 +22,8 @@ use pagestore_rows::store::{PinnedRows, RowList};
 use pagestore_rows::{BufferManager, Driver, Offsets, Result};
 use pagestore_sort::RowSort;
 
-use super::SharedColumns;
 use super::region::Chains;
+use super::{Marked, SharedColumns};
 use crate::memory::{INDEX_SLACK, MAX_NEW_INDEX_SLACK, new_index_bytes};
 
 /// Ends a chain.
@@ -105,6 +106,14 @@ fn span_bytes(bins: usize, ids: usize) -> usize {
 
 fn mark_bytes(ids: usize) -> usize {
     ids.div_ceil(8).next_multiple_of(64)
+}
+
+fn marks_in(span: &Option<Span>) -> &[u64] {
+    span.as_ref().map_or(&[], |span| span.as_slice())
+}
+
+fn is_set(marks: &[u64], id: usize) -> bool {
+    marks[id / 64] >> (id % 64) & 1 == 1
 }
 
 impl TableMemory {
@@ -192,18 +201,36 @@ impl TableMemory {
 
     /// Calls `each` with the last table's rows and a way to ask whether one is marked. Then frees them.
     pub(crate) fn drain(&mut self, mut each: impl FnMut(Rows<'_>, &dyn Fn(usize) -> bool) -> Result<()>) -> Result<()> {
-        self.pages_with_marks().try_for_each(|(rows, is_marked)| each(rows, &is_marked))?;
+        self.pages_with_marks().try_for_each(|(_, rows, is_marked)| each(rows, &is_marked))?;
         self.partitions.clear();
         Ok(())
     }
 
-    /// The last table's rows, and a way to ask whether one is marked.
-    pub(crate) fn pages_with_marks(&self) -> impl Iterator<Item = (Rows<'_>, impl Fn(usize) -> bool + Send)> + Send {
-        let marks: &[u64] = self.span.as_ref().map_or(&[], |span| span.as_slice());
-        self.partitions.iter().flat_map(PinnedRows::pages).enumerate().map(move |(page, rows)| {
+    /// The last table's pages, each with the number of its partition and a way to ask whether a row is marked.
+    pub(crate) fn pages_with_marks(
+        &self,
+    ) -> impl Iterator<Item = (usize, Rows<'_>, impl Fn(usize) -> bool + Send)> + Send {
+        let marks = marks_in(&self.span);
+        let pages = self.partitions.iter().enumerate().flat_map(|(at, rows)| rows.pages().map(move |rows| (at, rows)));
+        pages.enumerate().map(move |(page, (partition, rows))| {
             let first_id = page * RowDirectory::ids_per_page(rows.layout());
-            (rows, move |row: usize| marks[(first_id + row) / 64] >> ((first_id + row) % 64) & 1 == 1)
+            (partition, rows, move |row: usize| is_set(marks, first_id + row))
         })
+    }
+
+    /// Unpins each of the last table's partitions that has a list among `homes` into that. The others are freed.
+    pub(crate) fn put_back<'a>(self, homes: impl Iterator<Item = Option<&'a mut Marked>>) -> Result<()> {
+        let (marks, mut first_page) = (marks_in(&self.span), 0);
+        for (pinned, home) in self.partitions.into_iter().zip(homes) {
+            let page_count = pinned.pages().len();
+            if let Some(home) = home.filter(|_| page_count > 0) {
+                let ids_per_page = RowDirectory::ids_per_page(home.rows.layout());
+                let is_marked = |page, row| is_set(marks, (first_page + page) * ids_per_page + row);
+                *home = Marked::new(home.rows.take(), pinned, is_marked)?;
+            }
+            first_page += page_count;
+        }
+        Ok(())
     }
 
     fn arrays<'a>(
@@ -232,6 +259,12 @@ impl TableMemory {
 }
 
 impl Table<'_> {
+    /// Marks the first `count` rows on the pages with these `ids`.
+    pub(crate) fn mark_first(&self, ids: Range<RowId>, count: usize) {
+        let ids = self.rows.pages(ids).flat_map(|(first, rows)| first..first + rows.len() as RowId);
+        ids.take(count).for_each(|id| _ = self.mark(id));
+    }
+
     /// Notes that a row has matched, and returns whether that is news.
     #[inline]
     pub(crate) fn mark(&self, id: RowId) -> bool {

@@ -6,7 +6,7 @@ use pagestore_rows::arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use pagestore_rows::arrow::datatypes::DataType;
 use pagestore_rows::convert::select_rows;
 use pagestore_rows::row::Rows;
-use pagestore_rows::{Packing, Result};
+use pagestore_rows::{Narrowing, Packing, Result};
 
 /// Views are not copied, but whoever comes next may copy them. So they count with this part of their bytes.
 const VIEW_DIVISOR: usize = 8;
@@ -20,6 +20,8 @@ pub(crate) enum Picked<'a> {
     Taken(&'a [ArrayRef], UInt32Array, usize),
     /// Rows that each come several times in a row. Their values are made once.
     Repeated(Box<Picked<'a>>, Repeats),
+    /// Rows that have codes in each field for which there is a narrowing.
+    Coded(Box<Picked<'a>>, &'a [Option<Narrowing>]),
 }
 
 pub(crate) struct Repeats {
@@ -93,6 +95,7 @@ impl<'a> Picked<'a> {
             Self::Slice(_, rows) => rows.len(),
             Self::Taken(_, rows, _) => rows.len(),
             Self::Repeated(_, repeats) => repeats.runs.len(),
+            Self::Coded(rows, _) => rows.len(),
         }
     }
 
@@ -102,6 +105,7 @@ impl<'a> Picked<'a> {
             Self::Rows(rows, _) => rows.slice(range).heap_bytes(),
             Self::Slice(..) => 0,
             Self::Taken(.., bytes_each) => range.len() * bytes_each,
+            Self::Coded(rows, _) => rows.heap_bytes(range),
             Self::Repeated(distinct, repeats) => {
                 distinct.heap_bytes(repeats.runs_in(&range)) * repeats.longest_run.min(range.len())
             }
@@ -118,6 +122,10 @@ impl<'a> Picked<'a> {
                 let (own, places) = repeats.within(range);
                 select_rows(&distinct.column(field, own)?, &places)
             }
+            Self::Coded(rows, narrowings) => match (rows.column(field, range)?, &narrowings[field]) {
+                (codes, Some(narrowing)) => narrowing.decode(0, &codes),
+                (values, None) => Ok(values),
+            },
         }
     }
 }

@@ -10,7 +10,8 @@ use pagestore_rows::row::{Bump, RowId};
 
 use super::finder::Finder;
 use super::matcher::SPILLED;
-use crate::build::{Bloom, NO_ROW, Table};
+use super::residents::Residents;
+use crate::build::{Bloom, NO_ROW};
 use crate::scatter::Scatterer;
 
 /// The Bloom filter is judged on so many rows. If nearly all pass, it rests for `BACKOFF` times as many.
@@ -21,10 +22,7 @@ const NEARLY_ALL: Ratio = Ratio::new(15, 16);
 /// One worker's way to the spilled partitions.
 pub(super) struct Diverter<'a> {
     hasher: Hasher,
-    table: &'a Table<'a>,
-    is_kept: &'a [bool],
     pub(super) scatterer: Scatterer<'a>,
-    bloom: Option<&'a Bloom>,
     tested: usize,
     passed: usize,
     rows_to_rest: usize,
@@ -44,42 +42,22 @@ struct Selection {
 }
 
 impl<'a> Diverter<'a> {
-    pub(super) fn new(
-        hasher: Hasher,
-        table: &'a Table<'a>,
-        is_kept: &'a [bool],
-        bloom: Option<&'a Bloom>,
-        scatterer: Scatterer<'a>,
-    ) -> Self {
+    pub(super) fn new(hasher: Hasher, scatterer: Scatterer<'a>) -> Self {
         let (hashes, staying, leaving, found, destinations, scratch) = Default::default();
         let (tested, passed, rows_to_rest) = (0, 0, 0);
-        Self {
-            hasher,
-            table,
-            is_kept,
-            scatterer,
-            bloom,
-            tested,
-            passed,
-            rows_to_rest,
-            hashes,
-            staying,
-            leaving,
-            found,
-            destinations,
-            scratch,
-        }
+        Self { hasher, scatterer, tested, passed, rows_to_rest, hashes, staying, leaving, found, destinations, scratch }
     }
 
     /// Spills the rows of `fields` that may match in a spilled partition. Fills `firsts` with [`SPILLED`] for those, and
     /// for the others with what the `finder` finds for their `keys`.
     pub(super) fn divert(
         &mut self,
+        residents: &Residents,
         finder: &mut Finder<'_>,
         (fields, keys, valid_keys): (&[ArrayRef], &[ArrayRef], Option<&NullBuffer>),
         firsts: &mut Vec<RowId>,
     ) -> Result<()> {
-        let (is_kept, len) = (self.is_kept, keys[0].len());
+        let (is_kept, len) = (&residents.is_kept[..], keys[0].len());
         firsts.resize(len, NO_ROW);
         self.leaving.truncate(0);
         finder.keys.for_each_chunk(keys, len, |keys, start| {
@@ -93,11 +71,11 @@ impl<'a> Diverter<'a> {
             self.scratch.reset();
             self.found.clear();
             let staying = keys.select(&self.staying.rows, &self.scratch);
-            finder.rows.find(self.table, staying, &self.staying.hashes, &mut self.found);
+            finder.rows.find(residents.table(), staying, &self.staying.hashes, &mut self.found);
             self.staying.rows.iter().zip(&self.found).for_each(|(&row, &first)| firsts[start + row as usize] = first);
             Ok(())
         })?;
-        self.sift_leaving();
+        self.sift_leaving(residents.bloom());
         self.leaving.rows.iter().for_each(|&row| firsts[row as usize] = SPILLED);
         if self.leaving.rows.is_empty() {
             return Ok(());
@@ -115,10 +93,10 @@ impl<'a> Diverter<'a> {
     }
 
     /// A row that the filter rules out has no match, and need not leave.
-    fn sift_leaving(&mut self) {
+    fn sift_leaving(&mut self, bloom: Option<&Bloom>) {
         let Selection { rows, hashes } = &mut self.leaving;
         self.rows_to_rest = self.rows_to_rest.saturating_sub(rows.len());
-        let Some(bloom) = self.bloom.filter(|_| self.rows_to_rest == 0) else { return };
+        let Some(bloom) = bloom.filter(|_| self.rows_to_rest == 0) else { return };
         let passes: Vec<bool> = bloom.may_contain(hashes).collect();
         let mut count = 0;
         for (at, &passes) in passes.iter().enumerate() {

@@ -29,7 +29,6 @@ const MAX_ENTRIES_PER_ROW: usize = 16;
 /// For keys that are columns.
 pub(super) struct Finder<'a> {
     plan: &'a Plan,
-    table: &'a Table<'a>,
     pub(super) keys: Stage,
     pub(super) rows: RowLookups,
     hashes: Vec<u64>,
@@ -43,40 +42,37 @@ pub(super) struct Finder<'a> {
 pub(crate) struct RowLookups(Lookups);
 
 impl<'a> Finder<'a> {
-    pub(super) fn new(plan: &'a Plan, table: &'a Table<'a>, keys: Stage) -> Self {
-        Self {
-            plan,
-            table,
-            keys,
-            rows: RowLookups::default(),
-            hashes: Vec::new(),
-            places: Vec::new(),
-            dictionary: None,
-        }
+    pub(super) fn new(plan: &'a Plan, keys: Stage) -> Self {
+        Self { plan, keys, rows: RowLookups::default(), hashes: Vec::new(), places: Vec::new(), dictionary: None }
     }
 
-    /// Appends the first row for each of `keys` to `firsts`, or [`NO_ROW`].
-    pub(super) fn find(&mut self, keys: &[ArrayRef], firsts: &mut Vec<RowId>) -> Result<()> {
+    /// Appends the first row for each of `keys` to `firsts`, or [`NO_ROW`]. The `table` is always the same.
+    pub(super) fn find(&mut self, table: &Table<'_>, keys: &[ArrayRef], firsts: &mut Vec<RowId>) -> Result<()> {
         if let [key] = keys
             && let Some(dictionary) = key.as_any_dictionary_opt()
-            && self.find_by_entries(dictionary, firsts)?
+            && self.find_by_entries(table, dictionary, firsts)?
         {
             return Ok(());
         }
-        if let Lookup::Dense(offsets, array) = self.table.lookup {
+        if let Lookup::Dense(offsets, array) = table.lookup {
             return self.find_in_array(&keys[0], offsets, array, firsts);
         }
         let Some(runs) = self.plan.uses(Technique::Runs).then(|| Runs::of(keys)).flatten() else {
-            return self.find_by_hash(keys, firsts);
+            return self.find_by_hash(table, keys, firsts);
         };
         let mut of_runs = Vec::new();
-        self.find_by_hash(&runs.first_rows(keys)?, &mut of_runs)?;
+        self.find_by_hash(table, &runs.first_rows(keys)?, &mut of_runs)?;
         runs.expand(0, &of_runs, firsts);
         Ok(())
     }
 
     /// Returns whether that pays.
-    fn find_by_entries(&mut self, keys: &dyn AnyDictionaryArray, firsts: &mut Vec<RowId>) -> Result<bool> {
+    fn find_by_entries(
+        &mut self,
+        table: &Table<'_>,
+        keys: &dyn AnyDictionaryArray,
+        firsts: &mut Vec<RowId>,
+    ) -> Result<bool> {
         let (entries, nulls) = (keys.values(), keys.keys().nulls());
         let matches_nulls = self.plan.join.are_nulls_equal && nulls.is_some();
         if !self.plan.uses(Technique::Dictionaries) || entries.is_empty() || matches_nulls {
@@ -86,7 +82,7 @@ impl<'a> Finder<'a> {
         let most = keys.len() * if last.is_some() { MAX_ENTRIES_PER_ROW } else { 1 };
         let mut of_entries = last.and_then(|(_, of_entries)| of_entries);
         if of_entries.is_none() && entries.len() <= most {
-            self.find(slice::from_ref(entries), of_entries.insert(Vec::new()))?;
+            self.find(table, slice::from_ref(entries), of_entries.insert(Vec::new()))?;
         }
         let (_, Some(of_entries)) = self.dictionary.insert((entries.clone(), of_entries)) else { return Ok(false) };
         let start = firsts.len();
@@ -111,10 +107,10 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
-    fn find_by_hash(&mut self, keys: &[ArrayRef], firsts: &mut Vec<RowId>) -> Result<()> {
+    fn find_by_hash(&mut self, table: &Table<'_>, keys: &[ArrayRef], firsts: &mut Vec<RowId>) -> Result<()> {
         self.keys.for_each_chunk(keys, keys[0].len(), |rows, _| {
             self.plan.join.hasher.hash(rows, &mut self.hashes);
-            self.rows.find(self.table, rows, &self.hashes, firsts);
+            self.rows.find(table, rows, &self.hashes, firsts);
             Ok(())
         })
     }

@@ -137,7 +137,7 @@ impl<'a> Matcher<'a> {
         let pick = |batch: &Pairs| {
             let gather = |ids: &[RowId]| Picked::Rows(table.rows.gather(ids, scratch), context.packing(build_side));
             let builds = match &table.columns {
-                Some(columns) => Picked::of_arrays(&columns.arrays, &batch.builds, columns.bytes_each),
+                Some(columns) => columns.pick(&batch.builds),
                 None => match plan.uses(Technique::Runs).then(|| Repeats::of(&batch.builds)).flatten() {
                     Some((repeats, distinct)) => Picked::Repeated(Box::new(gather(&distinct)), repeats),
                     None => gather(&batch.builds),

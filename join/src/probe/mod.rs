@@ -4,7 +4,11 @@ mod divert;
 mod finder;
 mod matcher;
 mod output;
+mod pair;
 mod residents;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use divert::Diverter;
 use finder::Finder;
@@ -14,112 +18,163 @@ pub(crate) use matcher::{Matcher, Meeting, Probes};
 pub(crate) use output::Output;
 use pagestore_rows::arrow::array::RecordBatch;
 use pagestore_rows::convert::Stage;
-use pagestore_rows::row::RowId;
+use pagestore_rows::memory::Planner;
+use pagestore_rows::row::{Layout, RowId};
 use pagestore_rows::store::RowList;
-use pagestore_rows::{Facts, Outlet, Result, Sink, Turn, Writer};
-pub(crate) use residents::Residents;
+use pagestore_rows::{Facts, InputPhase, Outlet, Result, Turn, Writer};
+pub(crate) use pair::Pair;
+use parking_lot::Mutex;
+use residents::{Residents, Waiting};
 
-use crate::build::{Built, Table};
+use crate::build::{Built, Marked, TableMemory};
 use crate::context::Context;
+use crate::kind::Unpaired;
 use crate::scatter::Scatter;
-use crate::side::{Side, Sides};
+use crate::side::Side;
 
-pub(crate) struct ProbeSink<'a, 'table, 'sink> {
+pub(crate) struct ProbePhase<'a, 'sink> {
     context: Context<'a>,
-    /// Without the partitions that have moved into the table.
-    built: Built,
-    residents: Residents,
-    table: Table<'table>,
-    /// The probe side's rows for the other partitions.
+    side: Side,
+    keys: Arc<Layout>,
+    /// Until it is first indexed.
+    built: Mutex<Option<Built>>,
+    row_count_hint: Option<u64>,
+    rows_seen: AtomicU64,
+    /// The probe side's rows for the partitions that are given up.
     spilled: Scatter<'a>,
-    outlets: Vec<Outlet<'sink>>,
+    outlets: Vec<Mutex<Outlet<'sink>>>,
 }
 
-/// What is left to join when the probe side has been read.
-pub(crate) struct Spilled<'a> {
-    context: Context<'a>,
-    built: Built,
-    probes: Scatter<'a>,
-}
-
-impl<'a, 'table, 'sink> ProbeSink<'a, 'table, 'sink> {
+impl<'a, 'sink> ProbePhase<'a, 'sink> {
     /// Spilled rows become narrow if it is given the `facts` of their fields.
     pub(crate) fn new(
         context: Context<'a>,
-        (built, residents, table): (Built, Residents, Table<'table>),
-        facts: Option<Vec<Facts>>,
+        built: Built,
+        (row_count_hint, facts): (Option<u64>, Option<Vec<Facts>>),
         outlets: Vec<Outlet<'sink>>,
-    ) -> Self {
-        let spilled = Scatter::new(context, built.side.other(), facts, false);
-        Self { context, built, residents, table, spilled, outlets }
+    ) -> Result<Self> {
+        let side = built.side.other();
+        Ok(Self {
+            context,
+            side,
+            keys: context.layout(side).with_payload([])?,
+            built: Mutex::new(Some(built)),
+            row_count_hint,
+            rows_seen: 0.into(),
+            spilled: Scatter::new(context, side, facts, false),
+            outlets: outlets.into_iter().map(Mutex::new).collect(),
+        })
     }
 
-    pub(crate) fn finish(self) -> (Vec<Outlet<'sink>>, Spilled<'a>) {
-        (
-            self.outlets,
-            Spilled { context: self.context, built: Built { bloom: None, ..self.built }, probes: self.spilled },
-        )
-    }
-}
+    /// Finishes the partitions that have met all their probe rows, and returns the others.
+    pub(crate) fn finish(self, residents: Arc<Residents>) -> Result<(Vec<Outlet<'sink>>, Vec<Pair>)> {
+        let Self { context, side, spilled, outlets, .. } = self;
+        let mut outlets: Vec<_> = outlets.into_iter().map(Mutex::into_inner).collect();
+        let (builds, null_keys) = alone(residents)
+            .end(|table, are_open| write_unpaired(context, side.other(), table, are_open, &mut outlets))?;
+        let (probes, group) = spilled.into_lists(builds.len())?;
 
-impl Spilled<'_> {
-    pub(crate) fn into_pairs(self) -> Result<Vec<Sides<RowList>>> {
-        let Built { side, partitions, null_keys, .. } = self.built;
-        let probes = self.probes.into_lists(partitions.len())?;
-        let no_rows = RowList::new(self.context.pages, self.context.layout(side.other()));
-        let pairs = partitions.into_iter().zip(probes).chain([(null_keys, no_rows)]);
-        let pairs = pairs.filter(|(build, probe)| !build.is_empty() || !probe.is_empty());
-        Ok(pairs.map(|(build, probe)| Sides::with(side, build, probe)).collect())
-    }
-}
-
-impl Sink for ProbeSink<'_, '_, '_> {
-    fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let Self { context, built, residents, table, spilled, outlets } = self;
-        let (plan, side) = (context.plan, built.side.other());
-        let (spills, keys) = (residents.is_kept.contains(&false), context.layout(side).with_payload([])?);
-        let mut writers: Vec<Box<dyn Writer>> = Vec::new();
-        for outlet in outlets.iter_mut().take(residents.workers.min(most)) {
-            let (is_kept, bloom, scatterer) = (&residents.is_kept, built.bloom.as_deref(), spilled.scatterer());
-            writers.push(Box::new(ProbeWriter {
-                context: *context,
-                side,
-                table,
-                finder: Finder::new(plan, table, Stage::new(&keys)),
-                diverter: spills.then_some(Diverter::new(plan.join.hasher, table, is_kept, bloom, scatterer)),
-                matcher: Matcher::new(*context),
-                output: Output::new(*context, outlet),
-                can_pad: !spills && plan.can_pad(side),
-                firsts: Vec::new(),
-            }));
+        let mut united: Vec<Marked> = Vec::new();
+        for (at, build) in builds.into_iter().enumerate() {
+            match united.last_mut() {
+                Some(first) if at % group > 0 => first.append(build)?,
+                _ => united.push(build),
+            }
         }
-        Ok(writers)
+        let without_keys = (Marked { rows: null_keys, matched: 0 }, RowList::new(context.pages, context.layout(side)));
+        let pairs = united.into_iter().zip(RowList::unite(probes, group)).chain([without_keys]);
+        let pairs = pairs.map(|(build, probe)| Pair::new(side.other(), build, probe));
+        Ok((outlets, pairs.filter(|pair| pair.len() > 0).collect()))
+    }
+
+    fn rows_to_come(&self) -> Option<u64> {
+        self.row_count_hint.map(|rows| rows.saturating_sub(self.rows_seen.load(Relaxed)))
+    }
+}
+
+fn alone(residents: Arc<Residents>) -> Residents {
+    Arc::into_inner(residents).expect("all writers have finished")
+}
+
+/// Writes the table's rows that come out by themselves, now that it is known which have matched.
+fn write_unpaired(
+    context: Context<'_>,
+    side: Side,
+    table: &TableMemory,
+    are_open: &[bool],
+    outlets: &mut [Outlet<'_>],
+) -> Result<()> {
+    if context.plan.unpaired[side] == Unpaired::None {
+        return Ok(());
+    }
+    let outputs = outlets.iter_mut().map(|outlet| Output::new(context, outlet));
+    let pages = table.pages_with_marks().filter(|&(partition, ..)| !are_open[partition]);
+    context.driver.share(outputs, pages, |output, (_, rows, is_marked)| {
+        output.unpaired(side, Probes::Rows(rows), |row| Some(is_marked(row)))
+    })
+}
+
+impl InputPhase for ProbePhase<'_, '_> {
+    type Plan = Arc<Residents>;
+
+    fn plan(&self, planner: &mut Planner, threads: usize, earlier: Option<Self::Plan>) -> Result<(usize, Self::Plan)> {
+        self.context.pages.begin_phase("join: index");
+        let waiting = match earlier {
+            Some(residents) => alone(residents).leave()?,
+            None => Waiting::new(self.built.lock().take().expect("this is the first plan")),
+        };
+        let residents = waiting.settle(self.context, planner, threads.min(self.outlets.len()), self.rows_to_come())?;
+        self.context.pages.begin_phase("join: probe");
+        Ok((residents.workers, Arc::new(residents)))
+    }
+
+    /// A partition that comes back is read and indexed once more, which only as many probe rows repay.
+    fn wants_more(&self, residents: &Self::Plan) -> bool {
+        let build_rows = residents.table().rows.len() + residents.spilled_rows();
+        residents.is_kept.contains(&false) && self.rows_to_come().is_none_or(|rows| rows >= build_rows as u64)
+    }
+
+    fn writer(&self, number: usize, residents: &Self::Plan) -> Box<dyn Writer + '_> {
+        let (plan, spills) = (self.context.plan, residents.is_kept.contains(&false));
+        Box::new(ProbeWriter {
+            phase: self,
+            residents: residents.clone(),
+            number,
+            finder: Finder::new(plan, Stage::new(&self.keys)),
+            diverter: spills.then(|| Diverter::new(plan.join.hasher, self.spilled.scatterer(residents.max_open))),
+            matcher: Matcher::new(self.context),
+            can_pad: !spills && plan.can_pad(self.side),
+            firsts: Vec::new(),
+        })
     }
 }
 
 struct ProbeWriter<'a, 'sink> {
-    context: Context<'a>,
-    side: Side,
-    table: &'a Table<'a>,
+    phase: &'a ProbePhase<'a, 'sink>,
+    residents: Arc<Residents>,
+    number: usize,
     finder: Finder<'a>,
     diverter: Option<Diverter<'a>>,
     matcher: Matcher<'a>,
-    output: Output<'a, 'sink>,
     can_pad: bool,
     firsts: Vec<RowId>,
 }
 
 impl Writer for ProbeWriter<'_, '_> {
     fn write(&mut self, batch: RecordBatch, _: &Turn<'_>) -> Result<()> {
-        let Self { context, side, table, finder, matcher, output, firsts, .. } = self;
+        let Self { phase, residents, finder, matcher, firsts, .. } = self;
+        let (ProbePhase { context, side, .. }, table) = (*phase, residents.table());
+        phase.rows_seen.fetch_add(batch.num_rows() as u64, Relaxed);
         let (fields, valid_keys) = context.fields_of(*side, &batch)?;
         let keys = &fields[..context.plan.join.keys.len()];
         // The table has no row with a key that cannot match, so such a probe row finds nothing, as it should.
         firsts.clear();
         match &mut self.diverter {
-            Some(diverter) => diverter.divert(finder, (&fields, keys, valid_keys.as_ref()), firsts)?,
-            None => finder.find(keys, firsts)?,
+            Some(diverter) => diverter.divert(residents, finder, (&fields, keys, valid_keys.as_ref()), firsts)?,
+            None => finder.find(table, keys, firsts)?,
         }
+        let mut outlet = phase.outlets[self.number].lock();
+        let output = &mut Output::new(*context, &mut outlet);
         let meeting = Meeting { table, build_side: side.other(), probes: Probes::Columns(&fields), firsts };
         if self.can_pad && matcher.pair_or_pad(meeting, output)? {
             return Ok(());

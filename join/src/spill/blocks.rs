@@ -20,7 +20,7 @@ use pagestore_sort::RowSort;
 use crate::build::{Index, Table, TableMemory};
 use crate::context::Context;
 use crate::kind::Unpaired;
-use crate::probe::{Matcher, Meeting, Output, Probes, RowLookups};
+use crate::probe::{Matcher, Meeting, Output, Pair, Probes, RowLookups};
 use crate::side::{Side, Sides};
 
 /// How a probe row finds its key in a block.
@@ -76,17 +76,11 @@ impl<'a, 'sink> BlockJoin<'a, 'sink> {
     }
 
     /// Indexes `side` in blocks of about `block_bytes`, and probes them with the other side.
-    pub(super) fn join(
-        &mut self,
-        side: Side,
-        pair: Sides<RowList>,
-        block_bytes: usize,
-        method: Method<'_>,
-    ) -> Result<()> {
+    pub(super) fn join(&mut self, side: Side, pair: Pair, block_bytes: usize, method: Method<'_>) -> Result<()> {
         let Self { memory, probers } = self;
         let context @ Context { pages, driver, .. } = probers[0].context;
-        let layout = context.layout_of(side, &pair[side]);
-        let (mut build, mut unread) = pair.split(side);
+        let layout = context.layout_of(side, &pair.rows[side]);
+        let ((mut build, mut unread), mut matched) = (pair.rows.split(side), pair.matched[side]);
         let mut waiting = vec![unread.sibling(), unread.sibling()];
         while !build.is_empty() && (!unread.is_empty() || waiting.iter().any(|list| !list.is_empty())) {
             // Index the next block.
@@ -95,6 +89,8 @@ impl<'a, 'sink> BlockJoin<'a, 'sink> {
                 Method::Hash(hasher) => memory.index((pages, driver, 1), layout, vec![rows], Index::Hashed(hasher))?,
                 Method::Merge(sorts) => memory.sorted(pages, layout, rows, (&sorts[side], &sorts[side.other()]))?,
             };
+            table.mark_first(0..table.rows.id_limit(), matched);
+            matched = matched.saturating_sub(table.rows.len());
             let last_row = table.rows.all_pages().last().map(|(_, rows)| rows.slice(rows.len() - 1..rows.len()));
             let last_row = last_row.expect("a block has a row");
             let block = Block { table: &table, side, method, last_row, is_last: build.is_empty() };
@@ -109,9 +105,9 @@ impl<'a, 'sink> BlockJoin<'a, 'sink> {
                 probers[0].output.unpaired(side, Probes::Rows(rows), |row| Some(is_marked(row)))
             })?;
         }
-        // One side has run out, so what is left of the other matches nothing.
-        probers[0].write_unmatched(side, build)?;
-        probers[0].write_unmatched(side.other(), unread)
+        // One side has run out, so what is left of the other matches nothing more.
+        probers[0].write_rest(side, build, matched)?;
+        probers[0].write_rest(side.other(), unread, 0)
     }
 }
 
@@ -209,11 +205,16 @@ impl Prober<'_, '_> {
         waiting.scatter(rows.select(&chosen, &self.scratch), &lists)
     }
 
-    /// For rows that are known to match nothing. They are not even read unless the join wants them.
-    fn write_unmatched(&mut self, side: Side, rows: RowList) -> Result<()> {
-        if !self.context.plan.unpaired[side].include(false) {
+    /// For rows of which only the first `matched` have a match. They are not even read unless the join wants them.
+    fn write_rest(&mut self, side: Side, rows: RowList, mut matched: usize) -> Result<()> {
+        let unpaired = self.context.plan.unpaired[side];
+        if !(unpaired.include(false) || matched > 0 && unpaired.include(true)) {
             return Ok(());
         }
-        rows.drain(|rows| self.output.unpaired(side, Probes::Rows(rows), |_| Some(false)))
+        rows.drain(|rows| {
+            self.output.unpaired(side, Probes::Rows(rows), |row| Some(row < matched))?;
+            matched = matched.saturating_sub(rows.len());
+            Ok(())
+        })
     }
 }

@@ -122,6 +122,26 @@ fn shared_strings_stay_valid_and_charged_while_a_batch_has_them() {
 }
 
 #[test]
+fn few_shared_strings_become_codes_unless_a_late_one_has_none() {
+    const ROWS: i64 = 40_000;
+    for (odd_row, is_coded) in [(ROWS, true), (ROWS - 1, false)] {
+        let length = |row: i64| if row == odd_row { 100 } else { row as usize % 23 };
+        let text = |row: i64| (row % 7 > 0).then(|| "x".repeat(length(row)));
+        let probes = side((0..3 * ROWS).map(|row| Some(row * 7919 % (ROWS + 50))), &DataType::Int64, |_| None);
+        let tables = [probes, side((0..ROWS).map(Some), &DataType::Int64, text)];
+        let case = Case { tables, keys: 1, are_nulls_equal: false, modulus: 1 };
+        let join = case.join(JoinKind::Full).build_side(Side::Right);
+        let run = |pages: &_| join.run(pages, even_stream(&case.tables[0]), even_stream(&case.tables[1]));
+        assert!(sorted(Setting::ROOMY.run(run).0) == case.expected(JoinKind::Full));
+
+        let pages = BufferManager::builder().memory(64 << 20).build().unwrap();
+        let first = run(&pages).unwrap().next().unwrap().unwrap();
+        let kept: usize = first["text_right"].as_string_view().data_buffers().iter().map(|bytes| bytes.len()).sum();
+        assert_eq!(kept < 1000, is_coded, "{kept}");
+    }
+}
+
+#[test]
 fn all_workers_join_a_skewed_pair() {
     let builds = integers("k", (0..4_000_000).map(|row| row * 1_000_003));
     let probes = integers("k", (0..3_000_000).map(|row| row % 2 * 1_000_003));

@@ -70,6 +70,8 @@ impl Chooser {
     ) -> Result<Vec<Candidate>> {
         self.candidates.clear();
         self.candidates.extend(candidates);
+        // The budget may have shrunk.
+        self.candidates.shrink_to(2 * self.candidates.len());
         if self.candidates.is_empty() {
             return Ok(Vec::new());
         }

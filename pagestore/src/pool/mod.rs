@@ -2,18 +2,19 @@
 //!
 //! [`descriptor`](crate::descriptor) has the states of one page. For the pool as a whole:
 //!
-//! 1. Present frames, charges and bookkeeping together never exceed the budget.
+//! 1. Present frames, charges and bookkeeping together never exceed the budget and what it is still owed.
 //! 2. The lock is never held during I/O, or while the policy chooses.
 //! 3. A transfer takes effect when a worker *settles* it, not when the device finishes it. So the
 //!    timing of I/O decides nothing, and a run on one thread repeats exactly.
 
 mod clock;
 mod pins;
+mod resize;
 mod room;
 mod transit;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use self::clock::Clock;
@@ -21,11 +22,12 @@ use crate::arena::{Arena, FrameId, Frames};
 use crate::descriptor::{Descriptor, FrameInfo, Residency, State};
 use crate::eviction::{EvictionPolicy, GIVEN_UP, UNDECLARED, Victims};
 use crate::ledger::Ledger;
+use crate::sharing::{self, Claims, SharingPolicy};
 use crate::spill::{SpillStore, Spiller, StoreMemory, Traffic, Transfer};
 use crate::stable_vec::StableVec;
 use crate::swizzling::Unswizzler;
 use crate::sync::{self, AtomicU32, AtomicU64, Condvar, Mutex, MutexGuard};
-use crate::system::PageSize;
+use crate::system::{PageSize, largest_budget};
 use crate::trace::{Event, Recorder};
 use crate::{PAGE_SIZE, PageId, Result, Stats, Swizzling};
 
@@ -42,7 +44,9 @@ const MIN_BATCHES: usize = 16;
 const FIRST_PIN_STRIPES: usize = 256;
 
 pub(crate) struct Settings {
+    /// At the start.
     pub(crate) budget: usize,
+    pub(crate) sharing: Arc<dyn SharingPolicy>,
     pub(crate) batch_pages: usize,
     pub(crate) io_threads: usize,
     pub(crate) page_size: PageSize,
@@ -54,16 +58,28 @@ pub(crate) struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         let (page_size, swizzling) = (PageSize::Huge, Swizzling::default());
-        Self { budget: 1 << 30, batch_pages: 32, io_threads: 4, page_size, swizzling, is_dry: false }
+        let sharing = sharing::by_name(sharing::NAMES[0]).expect("it is one of the names");
+        Self { budget: 1 << 30, sharing, batch_pages: 32, io_threads: 4, page_size, swizzling, is_dry: false }
     }
+}
+
+impl Settings {
+    fn batch_pages_for(&self, budget: usize) -> usize {
+        self.batch_pages.min(frames_in(budget) / MIN_BATCHES).max(1)
+    }
+}
+
+fn frames_in(budget: usize) -> usize {
+    (budget / PAGE_SIZE).min(u32::MAX as usize / 2)
 }
 
 pub(crate) struct Pool {
     pub(crate) settings: Settings,
     /// As the settings ask, or fewer if the budget is small.
-    pub(crate) batch_pages: usize,
+    batch_pages: AtomicUsize,
     pub(crate) store_memory: StoreMemory,
     pub(crate) ledger: Ledger,
+    pub(crate) claims: Claims,
     pub(crate) pointers_swizzled: AtomicU64,
     pub(crate) frames: Frames,
     descriptors: StableVec<Descriptor>,
@@ -83,10 +99,15 @@ pub(crate) struct Pool {
 
 /// What the lock protects.
 pub(crate) struct Shared {
-    /// The manager's own tables.
+    /// The most that may be held now. It is the budget, once that has got what it is owed.
+    limit: usize,
+    /// The manager's own tables, and the part of them that is about frames.
     bookkeeping: usize,
+    frame_tables: usize,
     /// Spans and reservations.
     charged: usize,
+    /// Room that is being made for a smaller budget. It counts as a charge until all of it is there.
+    being_collected: usize,
     arena: Arena,
     chunks_being_touched: usize,
     free_page: Option<u32>,
@@ -105,27 +126,34 @@ type Locked<'a> = MutexGuard<'a, Shared>;
 
 impl Pool {
     pub(crate) fn new(settings: Settings, policy: Box<dyn EvictionPolicy>, store: Arc<dyn SpillStore>) -> Result<Self> {
-        let Settings { budget, batch_pages, page_size, .. } = settings;
+        let Settings { budget, page_size, .. } = settings;
         let store_memory = store.memory();
-        let frame_count = (budget / PAGE_SIZE).min(u32::MAX as usize / 2);
-        let arena = Arena::new(frame_count, page_size)?;
-        let max_pages = (budget / BYTES_PER_PAGE).min(u32::MAX as usize);
-        let bookkeeping = store_memory.buffer_bytes.saturating_add(frame_count * BYTES_PER_FRAME);
+        let frame_count = frames_in(budget);
+        // Address space costs nothing, and lets the budget grow.
+        let roomy = largest_budget().map(frames_in).filter(|&most| most > frame_count);
+        let arena = roomy.and_then(|most| Arena::new(most, page_size).ok());
+        let arena = arena.map_or_else(|| Arena::new(frame_count, page_size), Ok)?;
+        let frame_tables = frame_count * BYTES_PER_FRAME;
+        let bookkeeping = store_memory.buffer_bytes.saturating_add(frame_tables);
         Ok(Self {
-            batch_pages: batch_pages.min(frame_count / MIN_BATCHES).max(1),
+            batch_pages: settings.batch_pages_for(budget).into(),
+            claims: Claims::default(),
             store_memory,
             ledger: Ledger::new(budget, bookkeeping),
             pointers_swizzled: AtomicU64::new(0),
             frames: arena.frames(),
-            descriptors: StableVec::new(max_pages, (frame_count / 8).clamp(512, 1 << 18)),
-            frame_info: StableVec::new(frame_count.next_multiple_of(64), 1024),
+            descriptors: StableVec::new((frame_count / 8).clamp(512, 1 << 18)),
+            frame_info: StableVec::new(1024),
             clock: Clock::new(),
             soonest_list: AtomicU64::new(GIVEN_UP - 1),
             lists_named: AtomicU32::new(0),
             spiller: Spiller::new(store, arena.frames(), &settings),
             shared: Mutex::new(Shared {
+                limit: budget,
                 bookkeeping,
+                frame_tables,
                 charged: 0,
+                being_collected: 0,
                 arena,
                 chunks_being_touched: 0,
                 free_page: None,
@@ -153,8 +181,13 @@ impl Pool {
         shared
     }
 
+    pub(crate) fn batch_pages(&self) -> usize {
+        self.batch_pages.load(Relaxed)
+    }
+
     /// A new page, pinned and dirty.
     pub(crate) fn allocate(&self) -> Result<(PageId, FrameId)> {
+        self.collect_step()?;
         let (shared, (page, frame)) = self.allocate_locked(self.lock())?;
         drop(shared);
         self.record(|| Event::Allocate(page));
@@ -164,6 +197,7 @@ impl Pool {
     /// One new page, and as many more of `most` as there are free frames for. Each is allocated as it would be alone,
     /// so that a replay does the same.
     pub(crate) fn allocate_up_to(&self, most: usize) -> Result<Vec<(PageId, FrameId)>> {
+        self.collect_step()?;
         let (mut shared, mut pages) = (self.lock(), Vec::new());
         while pages.is_empty() || pages.len() < most && shared.arena.free_count() > 0 {
             let (page, frame);
@@ -252,13 +286,15 @@ impl Pool {
     pub(crate) fn stats(&self) -> Stats {
         let (traffic, pointers_unswizzled) = (self.spiller.traffic(), self.spiller.pointers_unswizzled());
         let shared = self.lock();
+        let reserved_bytes = shared.charged.saturating_sub(shared.being_collected);
         let Stats { page_writes, page_reads, .. } = shared.stats;
         let traffic = traffic.unwrap_or(Traffic::new(page_writes * PAGE_SIZE as u64, page_reads * PAGE_SIZE as u64));
         Stats {
-            budget_bytes: self.settings.budget,
+            budget_bytes: self.ledger.budget(),
+            owed_bytes: shared.limit - self.ledger.budget(),
             promised_bytes: self.ledger.granted(),
-            used_bytes: shared.stats.resident_pages * PAGE_SIZE + shared.charged + shared.bookkeeping,
-            reserved_bytes: shared.charged,
+            used_bytes: shared.stats.resident_pages * PAGE_SIZE + reserved_bytes + shared.bookkeeping,
+            reserved_bytes,
             spill_bytes_written: traffic.bytes_written,
             spill_bytes_read: traffic.bytes_read,
             pointers_swizzled: self.pointers_swizzled.load(Relaxed),

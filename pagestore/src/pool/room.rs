@@ -42,7 +42,7 @@ impl Pool {
     /// Makes every frame present that the budget has room for.
     pub(crate) fn pre_touch(&self) {
         let mut shared = self.lock();
-        while let frames @ 1.. = self.headroom(&shared) / PAGE_SIZE {
+        while let frames @ 1.. = shared.headroom() / PAGE_SIZE {
             shared = self.grow(shared, frames);
         }
         shared.arena.touch_free_frames();
@@ -50,19 +50,19 @@ impl Pool {
 
     /// Charges `bytes`, bit by bit as frames come free, so that other threads cannot take the room.
     pub(super) fn make_room<'a>(&'a self, mut shared: Locked<'a>, bytes: usize) -> Result<Locked<'a>> {
-        if bytes > self.settings.budget.saturating_sub(shared.charged + shared.bookkeeping) {
+        if bytes > shared.limit.saturating_sub(shared.charged + shared.bookkeeping) {
             return Err(self.too_small(&shared, bytes));
         }
         let mut owed = bytes;
         loop {
             // Give free frames back to the system, as many as the headroom falls short by.
-            let frames = owed.saturating_sub(self.headroom(&shared)).div_ceil(PAGE_SIZE);
+            let frames = owed.saturating_sub(shared.headroom()).div_ceil(PAGE_SIZE);
             shared.arena.shrink(frames, |from, to| self.relocate(from, to));
             // Keep what that has gained.
-            let paid = owed.min(self.headroom(&shared));
+            let paid = owed.min(shared.headroom());
             shared.charged += paid;
             owed -= paid;
-            self.note_peak(&mut shared);
+            shared.note_peak();
             if owed == 0 {
                 return Ok(shared);
             }
@@ -81,7 +81,7 @@ impl Pool {
                 return Ok((shared, frame));
             }
             // No frame is free. Take new ones from the system while the budget has room, and evict after that.
-            shared = match self.headroom(&shared) / PAGE_SIZE {
+            shared = match shared.headroom() / PAGE_SIZE {
                 0 => self.reclaim(shared, PAGE_SIZE)?,
                 frames => self.grow(shared, frames),
             };
@@ -90,7 +90,7 @@ impl Pool {
 
     fn grow<'a>(&'a self, mut shared: Locked<'a>, max_frames: usize) -> Locked<'a> {
         let fresh = shared.arena.grow(max_frames);
-        self.note_peak(&mut shared);
+        shared.note_peak();
         if let Some(chunk) = fresh {
             shared.chunks_being_touched += 1;
             drop(shared);
@@ -107,8 +107,8 @@ impl Pool {
 
     /// Starts to evict shortly before the frames run out, so that the device works while the workers do.
     fn write_behind<'a>(&'a self, mut shared: Locked<'a>) -> Result<Locked<'a>> {
-        let coming = self.headroom(&shared) / PAGE_SIZE + shared.pages_being_written;
-        if shared.arena.free_count() + coming <= BATCHES_AHEAD * self.batch_pages
+        let coming = shared.headroom() / PAGE_SIZE + shared.pages_being_written;
+        if shared.arena.free_count() + coming <= BATCHES_AHEAD * self.batch_pages()
             && shared.victims.should_search_early()
         {
             return self.evict_batch(shared);
@@ -157,7 +157,7 @@ impl Pool {
             shared = self.choose_victims(shared)?;
         }
         let mut dirty = Vec::new();
-        for _ in 0..self.batch_pages {
+        for _ in 0..self.batch_pages() {
             let Some(victim) = shared.victims.pop() else { break };
             let descriptor = &self.descriptors[victim.page.0];
             // The claim fails if the page has been pinned since it was chosen.
@@ -178,13 +178,13 @@ impl Pool {
     /// Looks at all frames and asks the policy, without the lock. A page that changes meanwhile is not evicted.
     fn choose_victims<'a>(&'a self, mut shared: Locked<'a>) -> Result<Locked<'a>> {
         let Some(mut chooser) = shared.victims.lend_chooser() else { return Ok(shared) };
-        let wanted = (shared.arena.present_count() / VICTIMS_DIVISOR).max(1).next_multiple_of(self.batch_pages);
+        let wanted = (shared.arena.present_count() / VICTIMS_DIVISOR).max(1).next_multiple_of(self.batch_pages());
         let frames = shared.arena.in_use_now();
         drop(shared);
-        let chosen = chooser.choose(frames.filter_map(|frame| self.candidate(frame)), wanted, self.batch_pages);
+        let chosen = chooser.choose(frames.filter_map(|frame| self.candidate(frame)), wanted, self.batch_pages());
         let mut shared = self.lock();
         self.room_made.notify_all();
-        shared.victims.take_back(chooser, chosen, self.batch_pages).map(|()| shared)
+        shared.victims.take_back(chooser, chosen, self.batch_pages()).map(|()| shared)
     }
 
     fn candidate(&self, frame: FrameId) -> Option<Candidate> {
@@ -221,24 +221,25 @@ impl Pool {
         true
     }
 
-    /// What the budget has left beside the frames that are present.
-    fn headroom(&self, shared: &Shared) -> usize {
-        self.settings.budget.saturating_sub(shared.held())
-    }
-
-    fn note_peak(&self, shared: &mut Shared) {
-        debug_assert!(shared.held() <= self.settings.budget);
-        shared.stats.peak_bytes = shared.stats.peak_bytes.max(shared.held());
-    }
-
     pub(crate) fn too_small(&self, shared: &Shared, wanted_bytes: usize) -> Error {
         // Whoever asks for this much usually needs a copy or two of it as well.
-        let needed = (2 * self.settings.budget + shared.bookkeeping).saturating_add(wanted_bytes.saturating_mul(4));
-        Error::BudgetTooSmall { budget: self.settings.budget, needed }
+        let needed = (2 * self.ledger.budget() + shared.bookkeeping).saturating_add(wanted_bytes.saturating_mul(4));
+        Error::BudgetTooSmall { budget: self.ledger.budget(), needed }
     }
 }
 
 impl Shared {
+    /// What the limit leaves beside the frames that are present.
+    fn headroom(&self) -> usize {
+        self.limit.saturating_sub(self.held())
+    }
+
+    fn note_peak(&mut self) {
+        debug_assert!(self.held() <= self.limit);
+        let held = self.held() - self.being_collected.min(self.charged);
+        self.stats.peak_bytes = self.stats.peak_bytes.max(held);
+    }
+
     fn held(&self) -> usize {
         self.arena.present_count() * PAGE_SIZE + self.charged + self.bookkeeping
     }

@@ -37,7 +37,7 @@ impl Pool {
                 Err(error) => return Err(error),
             };
             let mut placed = Vec::new();
-            while placed.len() < BATCHES_PER_READ * self.batch_pages
+            while placed.len() < BATCHES_PER_READ * self.batch_pages()
                 && let Some(&page) = spilled.peek()
                 && let Some(frame) = first.take().or_else(|| shared.arena.take())
             {

@@ -59,7 +59,7 @@ impl BufferManager {
     /// If the manager has been used for pages, spans or reservations, or has been recorded before.
     pub fn record<W: Write + Send + 'static>(&self, target: W) -> Result<Recording<W>> {
         let (settings, store) = (&self.pool().settings, self.pool().store_memory);
-        let encoder = Encoder::new(Header { budget: settings.budget, batch_pages: settings.batch_pages, store });
+        let encoder = Encoder::new(Header { budget: self.budget(), batch_pages: settings.batch_pages, store });
         let output = Output { checksum: XxHash3_64::new(), target: Ok(Box::new(target)) };
         let recorder = Arc::new(Recorder {
             start: Instant::now(),

@@ -42,6 +42,7 @@ pub struct Demand {
     wanted_each: usize,
     needed_each: usize,
     of_spare: Ratio,
+    io_saved: u64,
 }
 
 /// What a phase may use.
@@ -52,6 +53,9 @@ pub struct Shares {
     /// The bytes that each may pin or hold in spans; at least the job's minimum.
     pub bytes_each: usize,
     granted: usize,
+    /// For the claim: the spare bytes that would meet the whole demand, and what those would save.
+    pub(super) wanted_spare: usize,
+    pub(super) io_saved: u64,
 }
 
 impl Demand {
@@ -59,7 +63,7 @@ impl Demand {
     ///
     /// What a phase leaves holds unpinned pages, and serves the operators before and after.
     pub const fn up_to(wanted_each: usize, of_spare: Ratio) -> Self {
-        Self { wanted_each, needed_each: 0, of_spare }
+        Self { wanted_each, needed_each: 0, of_spare, io_saved: 0 }
     }
 
     /// Says that with less than `needed_each` bytes, a worker's fan-out is so small that rows take another pass.
@@ -67,6 +71,12 @@ impl Demand {
     /// The phase then gets fewer workers with more bytes, down to a quarter of those that it could have, or two.
     pub const fn needing(self, needed_each: usize) -> Self {
         Self { needed_each, ..self }
+    }
+
+    /// Says that getting all it wants saves writing and reading so many bytes. A
+    /// [sharing policy](pagestore::sharing) may go by that.
+    pub const fn saving(self, io_saved: u64) -> Self {
+        Self { io_saved, ..self }
     }
 }
 
@@ -89,7 +99,9 @@ impl Limits {
         let workers = (available / needed_each.saturating_add(overhead)).clamp(sure, affordable);
 
         let bytes_each = (available / workers).saturating_sub(overhead).clamp(self.min_each, wanted_each);
-        Shares { workers, bytes_each, granted: (workers * (bytes_each + overhead)).min(obtainable) }
+        let granted = (workers * (bytes_each + overhead)).min(obtainable);
+        let wanted_spare = demand.of_spare.whole_for(threads.saturating_mul(wanted_each.saturating_add(overhead)));
+        Shares { workers, bytes_each, granted, wanted_spare, io_saved: demand.io_saved }
     }
 
     /// How many workers may open the next sink, before the phase is planned.

@@ -4,6 +4,10 @@
 //! Each phase then states its [`Demand`], and gets [`Shares`] from what the budget has spare at that moment. Nothing
 //! waits, and more memory never makes a job fail.
 //!
+//! An *elastic* phase also follows a budget that changes, and makes way for later jobs. One that reads the input is an
+//! [`InputPhase`](crate::InputPhase). One that works on tasks takes them in rounds, with [`Planner::plan_elastic`] and
+//! [`Planner::until_due`].
+//!
 //! The division itself is a pure function, [`Limits::divide`]. It puts fan-out before workers:
 //!
 //! ```
@@ -20,10 +24,12 @@
 //! ```
 
 mod division;
+mod heap;
 mod planner;
 mod ratio;
 
 pub use division::{Demand, Limits, Shares};
+pub use heap::HeapShares;
 pub use planner::Planner;
 pub use ratio::{FINISHING, OUTPUT_BUFFERS, Ratio};
 pub(crate) use ratio::{KEPT_PARTITIONS, LIST_READ_AHEAD, MAX_LIST_READ_AHEAD, MAX_READ_AHEAD, READ_AHEAD};

@@ -16,7 +16,13 @@ pub struct Planner {
     grant: Grant,
     /// Its threads and spare bytes are filled in for each phase.
     limits: Limits,
+    /// For an elastic phase: the share that it was planned from, and the one that it wants.
+    elastic: Option<(usize, usize)>,
 }
+
+/// A phase plans again for so many times its share. Less would not repay the new start.
+const WORTHWHILE_GROWTH: usize = 2;
+const MIN_GROWTH_BYTES: usize = 1 << 20;
 
 impl Planner {
     /// Admits a job whose workers each need `min_each` bytes of pins and spans. Each gets 1.25 MiB more, for the
@@ -27,7 +33,7 @@ impl Planner {
     pub fn new(pages: &BufferManager, min_each: usize) -> Result<Self> {
         let limits = Limits::new(1, 0, min_each);
         let grant = pages.grant(limits.minimum())?.with_overdraft();
-        Ok(Self { pages: grant.pages(), grant, limits })
+        Ok(Self { pages: grant.pages(), grant, limits, elastic: None })
     }
 
     /// The manager, with this grant. Make all of the job's lists, partitions and spans through it.
@@ -45,8 +51,10 @@ impl Planner {
     ///
     /// Call it before the operator's input or its sink starts to work, so that they can use what the phase had.
     pub fn release(&mut self, threads: usize) -> Limits {
-        self.grant.set_aside(0).expect("it takes no room to set nothing aside");
+        self.end_set_aside();
         self.grant.shrink(self.limits.minimum());
+        self.grant.end_claim();
+        self.elastic = None;
         Limits { threads: threads.max(1), spare: self.pages.spare(), ..self.limits }
     }
 
@@ -58,16 +66,6 @@ impl Planner {
         self.plan(threads, |limits| (limits.divide(demand), ())).map(|(shares, ())| shares)
     }
 
-    /// Like [`divide`](Self::divide), for workers that hold their shares on the heap.
-    ///
-    /// # Errors
-    /// If evicting pages for them fails.
-    pub fn divide_for_heap(&mut self, threads: usize, demand: Demand) -> Result<Shares> {
-        let shares = self.divide(threads, demand)?;
-        self.grant.set_aside(self.grant.bytes())?;
-        Ok(shares)
-    }
-
     /// Like [`divide`](Self::divide), for a phase whose `plan` also chooses other things, such as its fan-out.
     ///
     /// `plan` is a pure function that calls [`Limits::divide`]. It is called again if another job takes memory meanwhile.
@@ -76,12 +74,68 @@ impl Planner {
     /// As for [`divide`](Self::divide).
     pub fn plan<T>(&mut self, threads: usize, plan: impl Fn(Limits) -> (Shares, T)) -> Result<(Shares, T)> {
         let limits = self.release(threads);
+        self.take(limits, plan)
+    }
+
+    /// Like [`plan`](Self::plan), for a phase that can change its plan on the way. It gets its part by the
+    /// [sharing policy](pagestore::sharing), and follows a budget that is [resized](BufferManager::resize).
+    ///
+    /// The phase asks [`is_due`](Self::is_due) after each batch or task. If so, its workers let go of their pins and
+    /// spans, and it calls this again.
+    ///
+    /// # Errors
+    /// As for [`divide`](Self::divide).
+    pub fn plan_elastic<T>(&mut self, threads: usize, plan: impl Fn(Limits) -> (Shares, T)) -> Result<(Shares, T)> {
+        let limits = Limits { threads: threads.max(1), spare: self.grant.share(), ..self.limits };
+        let Shares { wanted_spare, io_saved, .. } = plan(limits).0;
+        // The grant is kept meanwhile. What it gave up, a shrinking budget would take before the others have paid.
+        self.grant.claim(wanted_spare, io_saved);
+        let spare = self.grant.share();
+        self.elastic = Some((spare, wanted_spare));
+        self.end_set_aside();
+        self.take(Limits { spare, ..limits }, plan)
+    }
+
+    /// Whether an elastic phase holds more than its share.
+    pub fn is_above_share(&self) -> bool {
+        self.elastic.is_some() && self.grant.beyond_minimum() > self.grant.share()
+    }
+
+    /// Whether an elastic phase should be planned again: it holds more than its share, or can use a much larger one.
+    pub fn is_due(&self) -> bool {
+        let Some((planned_from, wanted)) = self.elastic else { return false };
+        let share = self.grant.share();
+        let worthwhile =
+            (WORTHWHILE_GROWTH * planned_from + MIN_GROWTH_BYTES).min(wanted.max(planned_from + MIN_GROWTH_BYTES));
+        self.grant.beyond_minimum() > share || planned_from < wanted && share >= worthwhile
+    }
+
+    /// The first of `tasks`, and those after it until the phase [is due](Self::is_due).
+    pub fn until_due<T>(&self, mut tasks: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
+        let mut is_first = true;
+        std::iter::from_fn(move || (std::mem::take(&mut is_first) || !self.is_due()).then(|| tasks.next())?)
+    }
+
+    pub(super) fn min_each(&self) -> usize {
+        self.limits.min_each
+    }
+
+    /// Says that the workers hold all but `pinned_bytes` of their shares on the heap.
+    pub(super) fn set_shares_aside(&mut self, pinned_bytes: usize) -> Result<()> {
+        Ok(self.grant.set_aside(self.grant.bytes().saturating_sub(pinned_bytes))?)
+    }
+
+    fn end_set_aside(&mut self) {
+        self.grant.set_aside(0).expect("it takes no room to set nothing aside");
+    }
+
+    fn take<T>(&mut self, limits: Limits, plan: impl Fn(Limits) -> (Shares, T)) -> Result<(Shares, T)> {
         let mut planned = plan(limits);
         let granted = self.grant.extend(planned.0.granted());
         if granted < planned.0.granted() {
             planned = plan(Limits { spare: granted - limits.minimum(), ..limits });
-            self.grant.shrink(planned.0.granted());
         }
+        self.grant.shrink(planned.0.granted());
         self.grant.set_aside(planned.0.workers * WORKER_SCRATCH)?;
         Ok(planned)
     }

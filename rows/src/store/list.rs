@@ -120,6 +120,18 @@ impl RowList {
         self.largest_block = self.largest_block.max(other.largest_block);
     }
 
+    /// Makes one list of each `group` of neighbours among `lists`. It panics as [`append`](Self::append) does.
+    pub fn unite(lists: Vec<RowList>, group: usize) -> Vec<RowList> {
+        let mut united: Vec<RowList> = Vec::new();
+        for (at, list) in lists.into_iter().enumerate() {
+            match united.last_mut() {
+                Some(first) if at % group > 0 => first.append(list),
+                _ => united.push(list),
+            }
+        }
+        united
+    }
+
     /// Starts to read about the first `bytes` back.
     pub fn prefetch(&mut self, bytes: usize) -> Result<()> {
         let total = self.bytes().max(1);

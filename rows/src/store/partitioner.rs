@@ -34,6 +34,8 @@ pub struct Partitioner {
     partitions: Vec<Partition>,
     stock: Stock,
     stores_offsets: bool,
+    /// So many neighbours share the first one's open pages. It is a power of two.
+    group: usize,
     reporter: Option<Reporter>,
     /// Scratch space for [`scatter_by_hash`](Self::scatter_by_hash).
     hashes: Vec<u64>,
@@ -82,6 +84,7 @@ impl Partitioner {
             stock: Stock::new(lists.len()),
             partitions: lists.into_iter().map(Partition::new).collect(),
             stores_offsets: pages.swizzling() == Swizzling::Offsets,
+            group: 1,
             reporter: None,
             hashes: Vec::new(),
             destinations: Vec::new(),
@@ -91,6 +94,17 @@ impl Partitioner {
     /// Lets `selector` choose the partitions to give up.
     pub(super) fn reporting_to(self, selector: Option<&Arc<VictimSelector>>) -> Self {
         Self { reporter: selector.map(Reporter::new), ..self }
+    }
+
+    /// Lets each `group` of neighbours share the list of the first.
+    pub(super) fn grouping(self, group: usize) -> Self {
+        Self { group, stock: Stock::new(self.fan_out().div_ceil(group)), ..self }
+    }
+
+    /// The partition that gets the rows for `destination`. It is another only in a partitioner
+    /// [within fewer pages](super::Partitions::partitioner_within).
+    pub fn partition_for(&self, destination: usize) -> usize {
+        destination & !(self.group - 1)
     }
 
     /// The most bytes that a partitioner with so many partitions pins.
@@ -134,9 +148,12 @@ impl Partitioner {
         let destinations = &destinations[..rows.len()];
         match destinations {
             [first, .., last] if first == last && destinations.iter().all(|other| other == first) => {
-                self.append_to(usize::from(*first), rows)?;
+                self.append_to(self.partition_for(usize::from(*first)), rows)?;
             }
-            _ => self.scatter_with(rows, move |index| usize::from(destinations[index]))?,
+            _ => {
+                let mask = !(self.group - 1);
+                self.scatter_with(rows, move |index| usize::from(destinations[index]) & mask)?;
+            }
         }
         match &mut self.reporter {
             Some(reporter) => reporter.note(rows, self.partitions.iter_mut().map(|partition| &mut partition.list)),

@@ -1,6 +1,7 @@
 //! The partitioned collection that workers fill together.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pagestore::BufferManager;
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ pub struct Partitions {
     lists: Mutex<Vec<RowList>>,
     layout: Arc<Layout>,
     fan_out: usize,
+    group: AtomicUsize,
     selector: Option<Arc<VictimSelector>>,
 }
 
@@ -27,7 +29,7 @@ impl Partitions {
     pub fn new(pages: &BufferManager, layout: &Arc<Layout>, fan_out: usize) -> Self {
         assert!((1..=MAX_PARTITIONS).contains(&fan_out), "there are 1 to {MAX_PARTITIONS} partitions");
         let lists = pages.lists(fan_out).into_iter().map(|list| RowList::on(pages, layout, list));
-        Self { lists: Mutex::new(lists.collect()), layout: layout.clone(), fan_out, selector: None }
+        Self { lists: Mutex::new(lists.collect()), layout: layout.clone(), fan_out, group: 1.into(), selector: None }
     }
 
     /// Lets `policy` give partitions up while they fill.
@@ -51,6 +53,21 @@ impl Partitions {
     /// A worker's own ends of the partitions, to be handed back to [`collect`](Self::collect).
     pub fn partitioner(&self) -> Partitioner {
         Partitioner::new(self.lists.lock().iter().map(RowList::sibling).collect()).reporting_to(self.selector.as_ref())
+    }
+
+    /// Like [`partitioner`](Self::partitioner), with open pages for at most so many `partitions`.
+    ///
+    /// If there are more, as after the budget has shrunk, neighbours share the list of the first. In the end, each
+    /// [`group`](Self::group) of lists must be [united](RowList::unite).
+    pub fn partitioner_within(&self, partitions: usize) -> Partitioner {
+        let group = self.fan_out.div_ceil(partitions.max(1)).next_power_of_two();
+        self.group.fetch_max(group, Relaxed);
+        self.partitioner().grouping(group)
+    }
+
+    /// How many neighbours may have rows in each other's lists. It is a power of two, and usually one.
+    pub fn group(&self) -> usize {
+        self.group.load(Relaxed)
     }
 
     /// Takes over what a worker has appended.

@@ -12,7 +12,7 @@ use crate::memory::{MAX_READ_AHEAD, READ_AHEAD};
 pub struct ReadAhead<T, F> {
     tasks: VecDeque<T>,
     prefetch: F,
-    window: usize,
+    pages: BufferManager,
     /// What has been asked for, for each task at the front.
     requested: VecDeque<usize>,
 }
@@ -20,8 +20,17 @@ pub struct ReadAhead<T, F> {
 impl<T, F: FnMut(&mut T, usize) -> Result<usize>> ReadAhead<T, F> {
     /// `prefetch(task, bytes)` starts to read up to so many of a task's bytes, and returns how many it has in all.
     pub fn new(pages: &BufferManager, tasks: impl IntoIterator<Item = T>, prefetch: F) -> Self {
-        let window = READ_AHEAD.of(pages.budget()).min(MAX_READ_AHEAD);
-        Self { tasks: tasks.into_iter().collect(), prefetch, window, requested: VecDeque::new() }
+        Self { tasks: tasks.into_iter().collect(), prefetch, pages: pages.clone(), requested: VecDeque::new() }
+    }
+
+    /// Whether it has handed out all its tasks.
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    /// The tasks that it has not handed out.
+    pub fn into_rest(self) -> VecDeque<T> {
+        self.tasks
     }
 }
 
@@ -36,10 +45,11 @@ impl<T, F: FnMut(&mut T, usize) -> Result<usize>> Iterator for ReadAhead<T, F> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Result<T>> {
+        let window = READ_AHEAD.of(self.pages.budget()).min(MAX_READ_AHEAD);
         let mut ahead: usize = self.requested.iter().sum();
-        while let Some(task) = self.tasks.get_mut(self.requested.len()).filter(|_| ahead < self.window) {
+        while let Some(task) = self.tasks.get_mut(self.requested.len()).filter(|_| ahead < window) {
             // No task gets the whole window, so that the one after it is always on its way too.
-            match (self.prefetch)(task, self.window / 2) {
+            match (self.prefetch)(task, window / 2) {
                 Ok(bytes) => {
                     self.requested.push_back(bytes);
                     ahead += bytes;

@@ -1,9 +1,11 @@
 //! The sort's source: buckets in the order of their keys become the parts of an ordered stream.
 
+use std::collections::VecDeque;
+
 use pagestore_rows::store::{ReadAhead, RowList};
 use pagestore_rows::{Outlet, Result};
 
-use super::Merger;
+use super::{Merged, Merger};
 use crate::run::Sorter;
 
 /// Each worker should get so many parts at least, so that they all finish at about the same time.
@@ -29,62 +31,87 @@ pub(crate) struct Deliverer<'a, 'sink> {
     pub(crate) outlets: &'a mut [Outlet<'sink>],
     /// The size of part that the sink likes.
     pub(crate) part_bytes: usize,
+    pub(crate) progress: &'a mut Progress,
+}
+
+/// What is still to be delivered.
+pub(crate) struct Progress {
+    pub(crate) buckets: VecDeque<Bucket>,
+    /// The most rows. A sort with a limit has one bucket, of runs.
+    pub(crate) limit: usize,
     pub(crate) next_part: u64,
 }
 
 impl Deliverer<'_, '_> {
-    pub(crate) fn deliver(&mut self, buckets: Vec<Bucket>) -> Result<()> {
+    /// Delivers buckets until none is left, or the merger is due for another plan.
+    pub(crate) fn deliver(&mut self) -> Result<()> {
         let piece_bytes = self.merger.memory.piece_bytes;
-        let is_one_piece = |bucket: &Bucket| bucket.runs.is_empty() && bucket.unsorted.bytes() <= piece_bytes;
-        let mut buckets = buckets.into_iter().peekable();
-        loop {
-            self.deliver_pieces(
-                std::iter::from_fn(|| buckets.next_if(is_one_piece)).map(|bucket| bucket.unsorted).collect(),
-            )?;
-            match buckets.next() {
-                Some(bucket) => self.deliver_merged(bucket)?,
-                None => return Ok(()),
+        let is_one_piece = |bucket: &mut Bucket| bucket.runs.is_empty() && bucket.unsorted.bytes() <= piece_bytes;
+        while let Some(mut first) = self.progress.buckets.pop_front() {
+            if is_one_piece(&mut first) {
+                let others = std::iter::from_fn(|| self.progress.buckets.pop_front_if(is_one_piece));
+                let pieces = [first].into_iter().chain(others).map(|bucket| bucket.unsorted).collect();
+                self.deliver_pieces(pieces)?;
+            } else {
+                self.deliver_merged(first)?;
+            }
+            if self.merger.is_due() {
+                break;
             }
         }
+        Ok(())
     }
 
     /// Each worker sorts whole buckets.
     fn deliver_pieces(&mut self, pieces: Vec<RowList>) -> Result<()> {
-        let Merger { pages, plan, driver, memory } = self.merger;
+        let Merger { pages, plan, driver, memory, planner } = self.merger;
         let total: usize = pieces.iter().map(RowList::bytes).sum();
         let parts = group_into_parts(pieces, self.part_bytes.min(total / memory.workers / MIN_PARTS_EACH));
-        let numbers = self.next_part..self.next_part + parts.len() as u64;
-        self.next_part = numbers.end;
 
         let workers = self.outlets.iter_mut().take(parts.len()).map(|outlet| (outlet, Sorter::new(pages, plan)));
-        let parts = ReadAhead::new(pages, parts, |part: &mut Vec<RowList>, bytes| {
+        let mut parts = ReadAhead::new(pages, parts, |part: &mut Vec<RowList>, bytes| {
             part.iter_mut()
                 .try_fold(0, |total, piece| piece.prefetch(bytes.saturating_sub(total)).map(|()| total + piece.bytes()))
         });
-        driver.share(workers, parts.zip(numbers), |(outlet, sorter), (part, number)| {
+        let mut numbers = self.progress.next_part..;
+        let tasks = planner.expect("the last phase has one").until_due(&mut parts).zip(&mut numbers);
+        driver.share(workers, tasks, |(outlet, sorter), (part, number)| {
             outlet.part(number, |outlet| {
                 part?
                     .into_iter()
                     .try_for_each(|piece| sorter.sort(piece.pin()?.pages(), |rows| plan.write(outlet, rows)))
             })
-        })
+        })?;
+        self.progress.next_part = numbers.start;
+        for unsorted in parts.into_rest().into_iter().flatten().rev() {
+            self.progress.buckets.push_front(Bucket { unsorted, runs: Vec::new() });
+        }
+        Ok(())
     }
 
-    /// All workers sort the pieces of one bucket into runs, and then merge those.
-    fn deliver_merged(&mut self, bucket: Bucket) -> Result<()> {
-        let plan = self.merger.plan;
-        let first_part = self.next_part;
-        let mut runs = bucket.runs;
-        runs.extend(self.merger.make_runs(bucket.unsorted)?);
-        let runs = self.merger.reduce(runs)?;
-        self.next_part += self.merger.merge(
-            runs,
-            self.outlets,
-            self.part_bytes.max(MIN_MERGED_PART_BYTES),
-            |outlet, sorter, part, share| {
-                outlet.part(first_part + part, |outlet| share.for_each(sorter, |rows| plan.write(outlet, rows)))
-            },
-        )?;
+    /// All workers sort the pieces of one bucket into runs, and then merge those. After any of the three steps, what is
+    /// left may go back to wait for another plan.
+    fn deliver_merged(&mut self, mut bucket: Bucket) -> Result<()> {
+        let (merger, plan) = (self.merger, self.merger.plan);
+        bucket.runs.extend(merger.make_runs(&mut bucket.unsorted)?);
+        if bucket.unsorted.is_empty() {
+            bucket.runs = merger.reduce(bucket.runs)?;
+        }
+        if bucket.unsorted.is_empty() && bucket.runs.len() <= merger.fan_in(&bucket.runs) {
+            let Progress { limit, next_part, .. } = *self.progress;
+            let Merged { parts, rows, rest } = merger.merge(
+                (bucket.runs, limit),
+                self.outlets,
+                self.part_bytes.max(MIN_MERGED_PART_BYTES),
+                |outlet, sorter, part, share| {
+                    outlet.part(next_part + part, |outlet| share.for_each(sorter, |rows| plan.write(outlet, rows)))
+                },
+            )?;
+            (self.progress.next_part, self.progress.limit, bucket.runs) = (next_part + parts, limit - rows, rest);
+        }
+        if !bucket.runs.is_empty() {
+            self.progress.buckets.push_front(bucket);
+        }
         Ok(())
     }
 }

@@ -10,7 +10,8 @@ mod window;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-pub(crate) use deliver::{Bucket, Deliverer};
+pub(crate) use deliver::{Bucket, Deliverer, Progress};
+use pagestore_rows::memory::Planner;
 use pagestore_rows::pagestore::PAGE_SIZE;
 use pagestore_rows::store::{RowAppender, RowList};
 use pagestore_rows::{BufferManager, Driver, Result};
@@ -32,16 +33,31 @@ pub(crate) struct Merger<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) driver: &'a Driver,
     pub(crate) memory: Merging,
+    /// If it has one, it stops early when that wants another plan, and leaves the rest to the next merger.
+    pub(crate) planner: Option<&'a Planner>,
+}
+
+/// What a merge has delivered, and the runs that it has left.
+struct Merged {
+    parts: u64,
+    rows: usize,
+    rest: Vec<RowList>,
 }
 
 impl Merger<'_> {
-    /// Sorts `rows` piece by piece, on all workers.
-    pub(crate) fn make_runs(&self, mut rows: RowList) -> Result<Vec<RowList>> {
-        let Self { pages, plan, driver, memory: Merging { workers, piece_bytes, .. } } = *self;
+    fn is_due(&self) -> bool {
+        self.planner.is_some_and(Planner::is_due)
+    }
+
+    /// Takes piece after piece from `rows` and sorts it, on all workers.
+    pub(crate) fn make_runs(&self, rows: &mut RowList) -> Result<Vec<RowList>> {
+        let Self { pages, plan, driver, memory: Merging { workers, piece_bytes, .. }, .. } = *self;
         let count = rows.bytes().div_ceil(piece_bytes).next_multiple_of(workers);
         let even_bytes = rows.bytes().div_ceil(count.max(1));
+        let mut is_first = true;
         let pieces = std::iter::from_fn(|| {
-            let piece = (!rows.is_empty()).then(|| rows.pin_front(even_bytes))?;
+            let goes_on = !rows.is_empty() && (std::mem::take(&mut is_first) || !self.is_due());
+            let piece = goes_on.then(|| rows.pin_front(even_bytes))?;
             Some(rows.prefetch(even_bytes / 2).and(piece))
         });
         let origin = RowList::new(pages, &plan.layout);
@@ -54,27 +70,40 @@ impl Merger<'_> {
         Ok(runs.into_inner())
     }
 
+    /// How many of `runs` can be merged at once.
+    fn fan_in(&self, runs: &[RowList]) -> usize {
+        match self.plan.strategy {
+            SortStrategy::KWay => {
+                self.memory.fan_in(runs.iter().map(RowList::largest_block).max().unwrap_or(PAGE_SIZE))
+            }
+            SortStrategy::Cascade => 2,
+        }
+    }
+
     /// Merges the shortest runs until the rest can be merged at once.
     pub(crate) fn reduce(&self, mut runs: Vec<RowList>) -> Result<Vec<RowList>> {
-        let block = runs.iter().map(RowList::largest_block).max().unwrap_or(PAGE_SIZE);
-        let fan_in = match self.plan.strategy {
-            SortStrategy::KWay => self.memory.fan_in(block),
-            SortStrategy::Cascade => 2,
-        };
+        let fan_in = self.fan_in(&runs);
         runs.sort_by_key(|run| std::cmp::Reverse(run.len()));
         while runs.len() > fan_in {
             // The first merge takes just so many runs that all later ones are full.
             let count = (runs.len() - 2) % (fan_in - 1) + 2;
-            let merged = self.merge_into_run(runs.split_off(runs.len() - count))?;
-            runs.insert(runs.partition_point(|run| run.len() > merged.len()), merged);
+            let (merged, rest) = self.merge_into_run(runs.split_off(runs.len() - count))?;
+            for run in rest.into_iter().chain([merged]) {
+                runs.insert(runs.partition_point(|other| other.len() > run.len()), run);
+            }
+            if self.is_due() {
+                break;
+            }
         }
         Ok(runs)
     }
 
-    pub(crate) fn merge_into_run(&self, runs: Vec<RowList>) -> Result<RowList> {
+    /// The merged run, and what is left of `runs` if it has stopped early.
+    pub(crate) fn merge_into_run(&self, runs: Vec<RowList>) -> Result<(RowList, Vec<RowList>)> {
         let mut merged = RowList::new(self.pages, &self.plan.layout);
         let parts = Mutex::new(BTreeMap::new());
-        self.merge(runs, &mut vec![(); self.memory.workers], usize::MAX, |(), sorter, part, share| {
+        let (workers, limit) = (&mut vec![(); self.memory.workers], self.plan.limit.unwrap_or(usize::MAX));
+        let Merged { rest, .. } = self.merge((runs, limit), workers, usize::MAX, |(), sorter, part, share| {
             let mut appender = RowAppender::new(merged.sibling());
             share.for_each(sorter, |rows| appender.append(rows))?;
             parts.lock().insert(part, appender.take());
@@ -83,24 +112,24 @@ impl Merger<'_> {
         for part in parts.into_inner().into_values() {
             merged.append(part);
         }
-        Ok(merged)
+        Ok((merged, rest))
     }
 
-    /// Hands the merge of `runs` to `deliver` in numbered shares of up to `share_bytes`, and returns their number.
+    /// Hands the merge of `runs`, up to `limit` rows, to `deliver` in numbered shares of up to `share_bytes`.
     fn merge<W: Send>(
         &self,
-        runs: Vec<RowList>,
+        (runs, limit): (Vec<RowList>, usize),
         workers: &mut [W],
         share_bytes: usize,
         deliver: impl Fn(&mut W, &mut Sorter<'_>, u64, Share<'_>) -> Result<()> + Sync,
-    ) -> Result<u64> {
+    ) -> Result<Merged> {
         let workers = if self.plan.uses(Technique::MergePath) { workers } else { &mut workers[..1] };
         let step_rows = self.memory.step_rows;
         let total_rows: usize = runs.iter().map(RowList::len).sum();
         let total_bytes: usize = runs.iter().map(RowList::bytes).sum();
         let share_rows = (share_bytes / (total_bytes / total_rows.max(1)).max(1)).max(step_rows);
         let window_bytes = self.memory.window_bytes(runs.iter().map(RowList::largest_block).sum());
-        let wanted = total_rows.min(self.plan.limit.unwrap_or(usize::MAX));
+        let wanted = total_rows.min(limit);
         let count = workers.len().min(wanted.div_ceil(MIN_SHARE_ROWS));
         let window = Window::new(&self.plan.order, runs, window_bytes);
         let round = RwLock::new(Round { window, wanted, rows: 0, shares: 0, next_share: 0.into(), first_part: 0 });
@@ -114,7 +143,9 @@ impl Merger<'_> {
                 let mut begun = rounds_begun.lock();
                 if *begun == rounds_seen {
                     *begun += 1;
-                    round.write().advance(share_rows, count)?;
+                    // More memory is no reason to stop, because all runs are being merged already.
+                    let must_stop = *begun > 1 && self.planner.is_some_and(Planner::is_above_share);
+                    round.write().advance(share_rows, count, must_stop)?;
                 }
                 let current = round.read();
                 rounds_seen = *begun;
@@ -132,7 +163,12 @@ impl Merger<'_> {
                 }
             }
         })?;
-        Ok(round.into_inner().first_part)
+        let Round { window, wanted: left, first_part, .. } = round.into_inner();
+        Ok(Merged {
+            parts: first_part,
+            rows: wanted - left,
+            rest: if left > 0 { window.into_runs()? } else { Vec::new() },
+        })
     }
 }
 
@@ -148,11 +184,11 @@ struct Round<'a> {
 }
 
 impl Round<'_> {
-    /// At the end of the merge, or after an error, it has no rows.
-    fn advance(&mut self, share_rows: usize, workers: usize) -> Result<()> {
+    /// At the end of the merge, after an error, or if it `must_stop`, it has no rows.
+    fn advance(&mut self, share_rows: usize, workers: usize, must_stop: bool) -> Result<()> {
         self.first_part += self.shares as u64;
         (self.rows, self.shares, self.next_share) = (0, 0, 0.into());
-        if self.wanted > 0 {
+        if self.wanted > 0 && !must_stop {
             self.rows = self.wanted.min(self.window.advance()?);
             self.wanted -= self.rows;
             self.shares =

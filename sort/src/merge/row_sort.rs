@@ -72,8 +72,8 @@ impl RowSort {
     ///
     /// # Panics
     /// If the rows have another layout or manager.
-    pub fn sort(&self, pages: &BufferManager, driver: &Driver, bytes: usize, rows: RowList) -> Result<RowList> {
-        let runs = self.merger(pages, driver, bytes).make_runs(rows)?;
+    pub fn sort(&self, pages: &BufferManager, driver: &Driver, bytes: usize, mut rows: RowList) -> Result<RowList> {
+        let runs = self.merger(pages, driver, bytes).make_runs(&mut rows)?;
         self.merge(pages, driver, bytes, runs)
     }
 
@@ -81,7 +81,7 @@ impl RowSort {
     pub fn merge(&self, pages: &BufferManager, driver: &Driver, bytes: usize, runs: Vec<RowList>) -> Result<RowList> {
         let merger = self.merger(pages, driver, bytes);
         let mut runs = merger.reduce(runs)?;
-        if runs.len() == 1 { Ok(runs.remove(0)) } else { merger.merge_into_run(runs) }
+        if runs.len() == 1 { Ok(runs.remove(0)) } else { merger.merge_into_run(runs).map(|(run, _)| run) }
     }
 
     /// Compares `a` with a row of `other`, whose keys have the same types and directions. That may be this sort itself.
@@ -91,6 +91,12 @@ impl RowSort {
     }
 
     fn merger<'a>(&'a self, pages: &'a BufferManager, driver: &'a Driver, bytes: usize) -> Merger<'a> {
-        Merger { pages, plan: &self.0, driver, memory: Merging::new(&self.0.layout, 1, bytes.max(Self::MIN_BYTES)) }
+        Merger {
+            pages,
+            plan: &self.0,
+            driver,
+            memory: Merging::new(&self.0.layout, 1, bytes.max(Self::MIN_BYTES)),
+            planner: None,
+        }
     }
 }

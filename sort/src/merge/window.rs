@@ -15,7 +15,7 @@ use std::ops::Range;
 
 use pagestore_rows::Result;
 use pagestore_rows::row::{Row, Rows};
-use pagestore_rows::store::{PinnedRows, RowList};
+use pagestore_rows::store::{PinnedRows, RowAppender, RowList};
 
 use super::path::{RunView, cut, rank};
 use crate::key::Order;
@@ -65,12 +65,7 @@ impl<'a> Window<'a> {
     /// Frees the blocks that the ready rows have used up, and pins as far into the runs as the window reaches. Returns
     /// how many rows are ready then.
     pub(super) fn advance(&mut self) -> Result<usize> {
-        for (front, bounds) in self.fronts.iter_mut().zip(&self.bounds) {
-            front.merged = bounds.end;
-            while let Some(block) = front.pinned.pop_front_if(|block| block.len() <= front.merged) {
-                front.merged -= block.len();
-            }
-        }
+        self.free_merged();
         let bounding_run = self.pin_blocks()?;
         let runs = self.views();
         let mut bounds: Vec<_> = self.fronts.iter().zip(&runs).map(|(front, run)| front.merged..run.len()).collect();
@@ -81,6 +76,22 @@ impl<'a> Window<'a> {
         }
         self.bounds = bounds;
         Ok(self.bounds.iter().map(Range::len).sum())
+    }
+
+    /// Unpins the rows after those that were ready last, and gives what is left of the runs.
+    pub(super) fn into_runs(mut self) -> Result<Vec<RowList>> {
+        self.free_merged();
+        let runs = self.fronts.into_iter().filter(|front| !front.pinned.is_empty() || !front.rest.is_empty());
+        runs.map(Front::into_run).collect()
+    }
+
+    fn free_merged(&mut self) {
+        for (front, bounds) in self.fronts.iter_mut().zip(&self.bounds) {
+            front.merged = bounds.end;
+            while let Some(block) = front.pinned.pop_front_if(|block| block.len() <= front.merged) {
+                front.merged -= block.len();
+            }
+        }
     }
 
     pub(super) fn ready(&self) -> Ready<'_> {
@@ -121,6 +132,20 @@ impl<'a> Window<'a> {
 }
 
 impl Front {
+    fn into_run(mut self) -> Result<RowList> {
+        // Only the first block has merged rows, so only that is copied.
+        let mut appender = RowAppender::new(self.rest.sibling());
+        for rows in self.pinned.pop_front().iter().flat_map(PinnedRows::pages) {
+            let merged = self.merged.min(rows.len());
+            appender.append(rows.slice(merged..rows.len()))?;
+            self.merged -= merged;
+        }
+        let mut run = appender.take();
+        self.pinned.into_iter().for_each(|block| run.append_pinned(block));
+        run.append(self.rest);
+        Ok(run)
+    }
+
     fn last_row(&self) -> Option<Row<'_>> {
         let rows = self.pinned.back()?.pages().next_back()?;
         Some(rows.get(rows.len() - 1))

@@ -8,7 +8,7 @@ use pagestore_rows::store::{BLOCK_BYTES, Partitioner, Partitions, PinnedRows, Ro
 
 use super::Scatter;
 use super::splitters::{Scratch, Splitters};
-use crate::memory::FULL_PIECE;
+use crate::memory::{FULL_PIECE, Scattering};
 use crate::plan::Plan;
 use crate::run::Sorter;
 
@@ -24,8 +24,8 @@ pub(super) struct Ranges {
 }
 
 impl Ranges {
-    fn new(shared: &Scatter<'_>, sample: &PinnedRows) -> Self {
-        let Scatter { pages, plan, memory, .. } = *shared;
+    fn new(shared: &Scatter<'_>, memory: Scattering, sample: &PinnedRows) -> Self {
+        let Scatter { pages, plan, .. } = *shared;
         let row_bytes = sample.pages().map(Rows::total_bytes).sum::<usize>() / sample.len();
         let bytes = shared.row_count_hint.map(|rows| (rows as usize).saturating_mul(row_bytes));
         let rows: Vec<_> = sample.pages().flat_map(Rows::iter).step_by(sample.len().div_ceil(SAMPLE_ROWS)).collect();
@@ -34,17 +34,19 @@ impl Ranges {
         Self { splitters, buckets, run_bytes: memory.run_bytes(bytes) }
     }
 
-    /// Scatters the `last` rows, and gives the rows of each range.
-    pub(super) fn finish(self, plan: &Plan, last: RowList) -> Result<Vec<RowList>> {
-        let mut scatterer = Scatterer::new(&self);
+    /// Scatters the `last` rows, and gives the rows of each range with their [group](Partitions::group).
+    pub(super) fn finish(self, plan: &Plan, memory: Scattering, last: RowList) -> Result<(Vec<RowList>, usize)> {
+        let mut scatterer = Scatterer::new(&self, memory);
         last.drain(|rows| scatterer.scatter(plan, rows).map(drop))?;
         self.buckets.collect(scatterer.partitioner);
-        Ok(self.buckets.into_lists())
+        let group = self.buckets.group();
+        Ok((self.buckets.into_lists(), group))
     }
 }
 
 pub(super) struct BucketWriter<'a> {
     shared: &'a Scatter<'a>,
+    memory: Scattering,
     phase: Phase<'a>,
     sorter: Sorter<'a>,
 }
@@ -55,9 +57,9 @@ enum Phase<'a> {
 }
 
 impl<'a> BucketWriter<'a> {
-    pub(super) fn new(shared: &'a Scatter<'a>) -> Self {
+    pub(super) fn new(shared: &'a Scatter<'a>, bytes: usize) -> Self {
         let phase = Phase::Sampling(RowAppender::new(shared.undivided.lock().sibling()));
-        Self { shared, phase, sorter: Sorter::new(shared.pages, shared.plan) }
+        Self { shared, memory: shared.memory(bytes), phase, sorter: Sorter::new(shared.pages, shared.plan) }
     }
 
     pub(super) fn finish(self) {
@@ -69,14 +71,15 @@ impl<'a> BucketWriter<'a> {
 
     pub(super) fn write(&mut self, rows: Rows<'_>) -> Result<()> {
         let shared = self.shared;
-        let piece_bytes = shared.memory.piece_bytes;
+        let piece_bytes = self.memory.piece_bytes;
         match &mut self.phase {
             Phase::Sampling(appender) => {
                 appender.append(rows)?;
                 // A sample needs no entries, so it may be larger than a piece.
                 let sample_bytes = piece_bytes.max(BLOCK_BYTES);
                 if appender.full_pages().bytes() >= SAMPLE_BYTES.min(sample_bytes) {
-                    self.phase = Phase::Scattering(Scatterer::after_sample(shared, appender.take(), sample_bytes)?);
+                    self.phase =
+                        Phase::Scattering(Scatterer::after_sample(shared, self.memory, appender.take(), sample_bytes)?);
                 }
             }
             Phase::Scattering(scatterer) => {
@@ -101,16 +104,26 @@ struct Scatterer<'a> {
 }
 
 impl<'a> Scatterer<'a> {
-    fn new(ranges: &'a Ranges) -> Self {
+    fn new(ranges: &'a Ranges, memory: Scattering) -> Self {
         let has_spilled = vec![false; ranges.buckets.fan_out()];
-        Self { ranges, partitioner: ranges.buckets.partitioner(), scratch: Scratch::default(), has_spilled }
+        Self {
+            ranges,
+            partitioner: ranges.buckets.partitioner_within(memory.max_buckets),
+            scratch: Scratch::default(),
+            has_spilled,
+        }
     }
 
     /// Chooses the ranges from the front of `collected`, unless another worker has chosen them, and scatters it all.
-    fn after_sample(shared: &'a Scatter<'_>, mut collected: RowList, sample_bytes: usize) -> Result<Self> {
+    fn after_sample(
+        shared: &'a Scatter<'_>,
+        memory: Scattering,
+        mut collected: RowList,
+        sample_bytes: usize,
+    ) -> Result<Self> {
         let _alone = (collected.largest_block() > BLOCK_BYTES).then(|| shared.long_rows.lock());
         let sample = collected.pin_front(sample_bytes)?;
-        let mut scatterer = Self::new(shared.ranges.get_or_init(|| Ranges::new(shared, &sample)));
+        let mut scatterer = Self::new(shared.ranges.get_or_init(|| Ranges::new(shared, memory, &sample)), memory);
         for rows in sample.pages() {
             scatterer.scatter(shared.plan, rows)?;
         }
@@ -123,7 +136,7 @@ impl<'a> Scatterer<'a> {
     fn scatter(&mut self, plan: &Plan, rows: Rows<'_>) -> Result<usize> {
         let buckets = self.ranges.splitters.classify(&plan.order, rows.iter(), &mut self.scratch);
         self.partitioner.scatter(rows, buckets)?;
-        Ok(buckets.first().copied().map_or(0, usize::from))
+        Ok(self.partitioner.partition_for(buckets.first().copied().map_or(0, usize::from)))
     }
 
     /// A bucket waits until the end, when a worker has more memory for it, if it has begun to spill or

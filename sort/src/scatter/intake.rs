@@ -6,13 +6,14 @@ use std::sync::OnceLock;
 
 use pagestore_rows::arrow::array::{ArrayRef, RecordBatch};
 use pagestore_rows::convert::Stage;
-use pagestore_rows::memory::Shares;
+use pagestore_rows::memory::Planner;
 use pagestore_rows::store::{BLOCK_BYTES, RowAppender, RowList};
-use pagestore_rows::{BufferManager, Driver, Facts, Result, Sink, Turn, Writer};
+use pagestore_rows::{BufferManager, Driver, Facts, InputPhase, Result, Turn, Writer};
 use parking_lot::Mutex;
 
 use super::Scatter;
 use super::buckets::BucketWriter;
+use crate::memory;
 use crate::merge::Bucket;
 use crate::plan::{Plan, RowNumbers};
 use crate::sort::Technique;
@@ -21,7 +22,7 @@ pub(crate) struct Intake<'a, 'pages> {
     pages: &'pages BufferManager,
     wide: &'a Plan,
     narrow: &'a OnceLock<Option<Plan>>,
-    shares: Shares,
+    numbers: RowNumbers,
     row_count_hint: Option<u64>,
     /// Those of each field, unless the input is too small to be made narrow.
     facts: Option<Vec<Facts>>,
@@ -31,7 +32,7 @@ pub(crate) struct Intake<'a, 'pages> {
 
 struct IntakeWriter<'sink, 'a, 'pages> {
     intake: &'sink Intake<'a, 'pages>,
-    numbers: RowNumbers,
+    bytes: usize,
     scattering: Option<(Stage, BucketWriter<'sink>)>,
     waiting: Option<(Stage, RowAppender)>,
 }
@@ -41,17 +42,25 @@ impl<'a: 'pages, 'pages> Intake<'a, 'pages> {
         pages: &'pages BufferManager,
         wide: &'a Plan,
         narrow: &'a OnceLock<Option<Plan>>,
-        shares: Shares,
         (row_count_hint, facts): (Option<u64>, Option<Vec<Facts>>),
     ) -> Self {
         let wide_rows = Mutex::new(RowList::new(pages, &wide.layout));
-        Self { pages, wide, narrow, shares, row_count_hint, facts, scatter: OnceLock::new(), wide_rows }
+        Self {
+            pages,
+            wide,
+            narrow,
+            numbers: RowNumbers::default(),
+            row_count_hint,
+            facts,
+            scatter: OnceLock::new(),
+            wide_rows,
+        }
     }
 
     /// The buckets with their plan, and the rows that came too late to be narrow.
-    pub(crate) fn finish(self) -> Result<(&'a Plan, Vec<Bucket>, RowList)> {
+    pub(crate) fn finish(self, bytes_each: usize) -> Result<(&'a Plan, Vec<Bucket>, RowList)> {
         let plan = self.narrow.get().and_then(Option::as_ref).unwrap_or(self.wide);
-        let buckets = self.scatter.into_inner().map_or(Ok(Vec::new()), Scatter::into_buckets)?;
+        let buckets = self.scatter.into_inner().map_or(Ok(Vec::new()), |scatter| scatter.into_buckets(bytes_each))?;
         Ok((plan, buckets, self.wide_rows.into_inner()))
     }
 
@@ -61,24 +70,40 @@ impl<'a: 'pages, 'pages> Intake<'a, 'pages> {
             let facts = self.facts.as_deref();
             let choose = || self.wide.narrow(facts.filter(|_| self.wide.uses(Technique::NarrowRows))?, sample);
             let plan = self.narrow.get_or_init(choose).as_ref().unwrap_or(self.wide);
-            Scatter::new(self.pages, plan, self.shares.bytes_each, self.row_count_hint, facts.unwrap_or_default())
+            Scatter::new(self.pages, plan, self.row_count_hint, facts.unwrap_or_default())
         })
     }
 }
 
-impl<'a: 'pages, 'pages> Sink for Intake<'a, 'pages> {
-    fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let writer = |_| -> Box<dyn Writer> {
-            Box::new(IntakeWriter { intake: self, numbers: RowNumbers::default(), scattering: None, waiting: None })
-        };
-        Ok((0..self.shares.workers.min(most)).map(writer).collect())
+impl<'a: 'pages, 'pages> InputPhase for Intake<'a, 'pages> {
+    /// The bytes of each worker.
+    type Plan = usize;
+
+    fn plan(&self, planner: &mut Planner, threads: usize, _: Option<usize>) -> Result<(usize, usize)> {
+        divide(planner, threads, self.wide, self.row_count_hint)
     }
+
+    /// The ranges are chosen once, and full pages use a larger budget by themselves.
+    fn wants_more(&self, _: &usize) -> bool {
+        false
+    }
+
+    fn writer(&self, _: usize, &bytes: &usize) -> Box<dyn Writer + '_> {
+        Box::new(IntakeWriter { intake: self, bytes, scattering: None, waiting: None })
+    }
+}
+
+/// How many workers scatter about so many `rows`, and with how many bytes each.
+fn divide(planner: &mut Planner, threads: usize, plan: &Plan, rows: Option<u64>) -> Result<(usize, usize)> {
+    let (shares, _) =
+        planner.plan_elastic(threads, |limits| memory::scattering(limits, &plan.layout, rows, plan.max_buckets))?;
+    Ok((shares.workers, shares.bytes_each))
 }
 
 impl<'a: 'pages, 'pages> Writer for IntakeWriter<'_, 'a, 'pages> {
     fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
-        let Intake { wide, wide_rows, .. } = self.intake;
-        let fields = wide.fields_of(&batch, &mut self.numbers, turn)?;
+        let Intake { wide, wide_rows, numbers, .. } = self.intake;
+        let fields = wide.fields_of(&batch, numbers, turn)?;
         let scatter = self.intake.scatter(&fields);
         let packed = scatter.plan.packing.as_ref().map(|packing| packing.pack(&fields)).transpose()?;
         if let Some(None) = packed {
@@ -87,9 +112,14 @@ impl<'a: 'pages, 'pages> Writer for IntakeWriter<'_, 'a, 'pages> {
             let (stage, appender) = self.waiting.get_or_insert_with(start);
             return stage.for_each_chunk(&fields, batch.num_rows(), |rows, _| appender.append(rows));
         }
-        let start = || (Stage::new(&scatter.plan.layout), BucketWriter::new(scatter));
+        let start = || (Stage::new(&scatter.plan.layout), BucketWriter::new(scatter, self.bytes));
         let (stage, writer) = self.scattering.get_or_insert_with(start);
         stage.for_each_chunk(&packed.flatten().unwrap_or(fields), batch.num_rows(), |rows, _| writer.write(rows))
+    }
+
+    fn end_part(&mut self, turn: &Turn<'_>) -> Result<()> {
+        self.intake.numbers.end_part(turn);
+        Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
@@ -103,9 +133,8 @@ impl<'a: 'pages, 'pages> Writer for IntakeWriter<'_, 'a, 'pages> {
 
 /// Scatters the rows of `narrow` buckets and the `wide` rows, each given with their plan, into wide buckets.
 pub(crate) fn scatter_wide(
-    pages: &BufferManager,
+    planner: &mut Planner,
     driver: &Driver,
-    shares: Shares,
     (narrow, buckets): (&Plan, Vec<Bucket>),
     (wide, wide_rows): (&Plan, RowList),
 ) -> Result<Vec<Bucket>> {
@@ -113,17 +142,26 @@ pub(crate) fn scatter_wide(
     let narrow_rows: Vec<_> =
         buckets.into_iter().flat_map(|bucket| bucket.runs.into_iter().chain([bucket.unsorted])).collect();
     let rows = narrow_rows.iter().map(RowList::len).sum::<usize>() + wide_rows.len();
-    let scatter = Scatter::new(pages, wide, shares.bytes_each - BLOCK_BYTES, Some(rows as u64), &[]);
-    let mut workers: Vec<_> =
-        (0..shares.workers).map(|_| (Stage::new(&wide.layout), BucketWriter::new(&scatter))).collect();
+    let (pages, rows) = (&planner.pages().clone(), Some(rows as u64));
+    let scatter = Scatter::new(pages, wide, rows, &[]);
     // The wide rows go first. They are in the order of the input, and so make the better sample.
     let lists = [(wide_rows, false)].into_iter().chain(narrow_rows.into_iter().map(|list| (list, true)));
     let blocks = lists.flat_map(|(list, is_narrow)| list.into_blocks().map(move |block| (block, is_narrow)));
-    driver.share(&mut workers, blocks, |(stage, writer), (block, is_narrow)| {
-        block?.pages().try_for_each(|rows| {
-            if is_narrow { packing.widen(rows, stage, |rows| writer.write(rows)) } else { writer.write(rows) }
-        })
-    })?;
-    workers.into_iter().for_each(|(_, writer)| writer.finish());
-    scatter.into_buckets()
+    let mut blocks = blocks.peekable();
+    loop {
+        let (workers, bytes_each) = divide(planner, driver.threads(), wide, rows)?;
+        // Each also pins the block that it reads.
+        let bytes = bytes_each - BLOCK_BYTES;
+        let mut workers: Vec<_> =
+            (0..workers).map(|_| (Stage::new(&wide.layout), BucketWriter::new(&scatter, bytes))).collect();
+        driver.share(&mut workers, planner.until_due(&mut blocks), |(stage, writer), (block, is_narrow)| {
+            block?.pages().try_for_each(|rows| {
+                if is_narrow { packing.widen(rows, stage, |rows| writer.write(rows)) } else { writer.write(rows) }
+            })
+        })?;
+        workers.into_iter().for_each(|(_, writer)| writer.finish());
+        if blocks.peek().is_none() {
+            return scatter.into_buckets(bytes);
+        }
+    }
 }

@@ -25,7 +25,6 @@ use crate::plan::Plan;
 struct Scatter<'a> {
     pages: &'a BufferManager,
     plan: &'a Plan,
-    memory: Scattering,
     row_count_hint: Option<u64>,
     key_ranges: Vec<(Column, RangeInclusive<i64>)>,
     /// Empty. Runs are its siblings, so that they are evicted before rows that are still to be sorted.
@@ -41,18 +40,11 @@ struct Scatter<'a> {
 }
 
 impl<'a> Scatter<'a> {
-    /// For workers with so many `bytes_each`, and about so many rows whose fields have these `facts`.
-    fn new(
-        pages: &'a BufferManager,
-        plan: &'a Plan,
-        bytes_each: usize,
-        row_count_hint: Option<u64>,
-        facts: &[Facts],
-    ) -> Self {
+    /// For about so many rows whose fields have these `facts`.
+    fn new(pages: &'a BufferManager, plan: &'a Plan, row_count_hint: Option<u64>, facts: &[Facts]) -> Self {
         Self {
             pages,
             plan,
-            memory: Scattering::new(&plan.layout, bytes_each, plan.max_buckets),
             row_count_hint,
             key_ranges: plan.key_ranges(facts),
             run_origin: RowList::new(pages, &plan.layout),
@@ -63,16 +55,22 @@ impl<'a> Scatter<'a> {
         }
     }
 
-    /// The buckets, in the order of their keys.
-    fn into_buckets(self) -> Result<Vec<Bucket>> {
+    fn memory(&self, bytes_each: usize) -> Scattering {
+        Scattering::new(&self.plan.layout, bytes_each, self.plan.max_buckets)
+    }
+
+    /// The buckets, in the order of their keys. It works within one worker's `bytes_each`.
+    fn into_buckets(self, bytes_each: usize) -> Result<Vec<Bucket>> {
+        let memory = self.memory(bytes_each);
         let undivided = self.undivided.into_inner();
-        let lists = match self.ranges.into_inner() {
-            Some(ranges) => ranges.finish(self.plan, undivided)?,
-            None => vec![undivided],
+        let (lists, group) = match self.ranges.into_inner() {
+            Some(ranges) => ranges.finish(self.plan, memory, undivided)?,
+            None => (vec![undivided], 1),
         };
+        let lists = RowList::unite(lists, group);
         let mut buckets: Vec<_> = lists.into_iter().map(|unsorted| Bucket { unsorted, runs: Vec::new() }).collect();
         for (bucket, run) in self.runs.into_inner() {
-            buckets[bucket].runs.push(run);
+            buckets[bucket / group].runs.push(run);
         }
         Ok(buckets)
     }

@@ -11,6 +11,7 @@ use pagestore_rows::pagestore::{Error as MemoryError, PAGE_SIZE, PageId};
 use pagestore_rows::victim::{Largest, PartitionSummary};
 
 use crate::joins::{KINDS, join_of, naive_join};
+use crate::resizing::Watcher;
 use crate::*;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -146,9 +147,17 @@ fn sweep_job(
         let pages = builder.spill_store(Arc::new(saboteur.clone())).build().unwrap();
         let reserver = saboteur.clone();
         pagestore::internal::refuse_reservations_when(&pages, move || reserver.strikes(Fault::RefusedReservation));
+        // In every other run, the budget also grows and shrinks. The fault may then strike in the resize.
+        let own = pages.clone();
+        let resizer = Watcher::new(move |batch| {
+            if calls % 2 == 1 {
+                let outcome = own.resize(if batch % 6 < 2 { 2 * budget } else { budget });
+                assert!(outcome.err().is_none_or(|error| is_expected(&error.into())));
+            }
+        });
         let batches = job(&pages, Arc::new(saboteur.clone()), &|input| {
             let (schema, worker) = (input.schema(), saboteur.clone());
-            input.map_batches(schema, move |batch| {
+            resizer.watch(input).map_batches(schema, move |batch| {
                 worker.may_panic(Fault::WorkerPanic);
                 Ok(batch)
             })
@@ -157,6 +166,7 @@ fn sweep_job(
             assert!(is_expected(&error), "{name}, {fault:?} at call {calls}: {error}");
             errors += 1;
         }
+        pages.resize(if calls % 2 == 1 { 2 * budget } else { budget }).unwrap();
         assert_nothing_left(&pages, &saboteur.store);
         if saboteur.calls_left.load(Relaxed) >= 0 {
             break;

@@ -4,6 +4,7 @@ mod choices;
 mod faults;
 mod imports;
 mod joins;
+mod resizing;
 mod sharing;
 mod soak;
 mod values;

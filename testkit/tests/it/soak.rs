@@ -1,15 +1,16 @@
-//! Random schemas, budgets, threads and policies against naive answers. `SOAK_SEEDS=100..900` chooses the seeds.
+//! Random schemas, budgets, resizes, threads and policies against naive answers. `SOAK_SEEDS=100..900` chooses the seeds.
 
 use fastrand::Rng;
 use pagestore_join::Side;
 use pagestore_rows::arrow::array::BooleanArray;
 use pagestore_rows::arrow::compute::filter_record_batch;
 use pagestore_rows::arrow::datatypes::DataType;
-use pagestore_rows::pagestore::{Swizzling, eviction};
+use pagestore_rows::pagestore::{Swizzling, eviction, sharing};
 use pagestore_rows::victim;
 use pagestore_testkit::{all_types, random_table};
 
 use crate::joins::{KINDS, join_of, naive_join};
+use crate::resizing::{Watcher, resize_towards};
 use crate::*;
 
 #[test]
@@ -39,7 +40,7 @@ fn run(operator: Operator, kind: JoinKind, random: &mut Rng) -> Stats {
     let skipped = random.usize(..=rows / 2);
     let table = table.slice(skipped, rows - skipped);
     let build_side = if random.bool() { Side::Left } else { Side::Right };
-    let job = |pages: &BufferManager| match operator {
+    let job = |pages: &BufferManager, stream: &dyn Fn(&RecordBatch) -> Batches| match operator {
         Operator::Sort => {
             Sort::by(keys().map(SortKey::ascending)).stable().victim_policy(victims()).run(pages, stream(&table))
         }
@@ -56,16 +57,31 @@ fn run(operator: Operator, kind: JoinKind, random: &mut Rng) -> Stats {
         }
     };
 
-    let (builder, store) = in_memory(minimum_budget(job) + (random.usize(..MIB) << random.usize(..6)));
+    let least = minimum_budget(|pages| job(pages, &stream));
+    let (builder, store) = in_memory(least + (random.usize(..MIB) << random.usize(..6)));
     let pages = builder
         .eviction_policy(eviction::by_name(random.choice(eviction::NAMES).unwrap()).unwrap())
         .swizzling(random.choice([Swizzling::Lazy, Swizzling::Eager, Swizzling::Offsets]).unwrap())
+        .sharing_policy(sharing::by_name(random.choice(sharing::NAMES).unwrap()).unwrap())
         .batch_pages(random.usize(1..64))
         .io_threads(random.usize(..4))
         .build()
         .unwrap();
-    let batches = job(&pages).unwrap().driven_by(Driver::new(random.usize(1..12)));
+    // Half of the jobs have their budget changed, at every batch or at fewer.
+    let (own, seed, is_resized, every) = (pages.clone(), random.u64(..1 << 60), random.bool(), 1 << random.usize(..4));
+    let resizer = Watcher::new(move |batch| {
+        let random = &mut Rng::with_seed(seed + batch as u64);
+        if is_resized && random.usize(..every) == 0 {
+            resize_towards(&own, least + (random.usize(..MIB) << random.usize(..8)));
+        }
+    });
+    let batches = resizer
+        .watch(job(&pages, &|table| resizer.watch(stream(table))).unwrap())
+        .driven_by(Driver::new(random.usize(1..12)));
     let found: Vec<Row> = batches.flat_map(|batch| rows_of(&batch.unwrap())).collect();
+    if is_resized {
+        pages.resize(least + (MIB << 7)).unwrap();
+    }
     assert_nothing_left(&pages, &store);
 
     let canonical = |values: &[Value]| values.iter().map(Value::canonical).collect::<Row>();

@@ -18,7 +18,7 @@ use pagestore_rows::types::has_categories;
 use self::message::{Dictionaries, Header, Messages, damaged};
 use super::contents::Contents;
 use super::table::TypedFile;
-use super::{Needs, Part, Parts, Request, TableFile, failure, guarded};
+use super::{Needs, Part, Parts, Request, TableFile, guarded};
 
 const SLICE_ROWS: usize = 4096;
 
@@ -154,7 +154,7 @@ impl Reader {
             let mut reservation = self.request.gate.reservation();
             let mut make_room = |bytes: usize| {
                 let fits = reservation.grow_to(bytes.saturating_sub(self.file.batch_bytes))?;
-                if fits { Ok(()) } else { Err(failure(path, reservation.refusal("a record batch", bytes))) }
+                if fits { Ok(()) } else { Err(self.request.gate.refusal(path, "a record batch", bytes)) }
             };
             make_room(header.body_bytes)?;
             let body = guarded(path, || self.messages.body(&header))?;

@@ -9,21 +9,16 @@ use pagestore_rows::arrow::datatypes::Field;
 use pagestore_rows::internal::Categories;
 use pagestore_rows::types::value_type;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::ColumnChunkMetaData;
 
+use super::footer::Footer;
 use super::pages::dictionary_entries;
-use crate::read::shared_file::SharedFile;
 use crate::types::conform;
 
-/// Whether the dictionaries of `chunks` together have more than `count` values.
-pub(super) fn are_more_than(
-    count: usize,
-    file: &Arc<SharedFile>,
-    chunks: &[&ColumnChunkMetaData],
-) -> Result<bool, ParquetError> {
+/// Whether the dictionaries of a `leaf` together have more than `count` values.
+pub(super) fn are_more_than(count: usize, footer: &Footer, leaf: usize) -> Result<bool, ParquetError> {
     let (hasher, mut seen) = (RandomState::new(), HashSet::new());
-    for chunk in chunks {
-        seen.extend(dictionary_entries(file, chunk)?.iter().map(|entry| hasher.hash_one(entry)));
+    for chunk in footer.chunks(leaf) {
+        seen.extend(dictionary_entries(&footer.file, &chunk?)?.iter().map(|entry| hasher.hash_one(entry)));
         if seen.len() > count {
             return Ok(true);
         }
@@ -32,19 +27,16 @@ pub(super) fn are_more_than(
 }
 
 /// The categories of the ordered dictionary `field`, in order.
-pub(super) fn declared(
-    field: &Field,
-    file: &Arc<SharedFile>,
-    chunks: &[&ColumnChunkMetaData],
-) -> pagestore_rows::Result<ArrayRef> {
+pub(super) fn declared(field: &Field, footer: &Footer, leaf: usize) -> pagestore_rows::Result<ArrayRef> {
     let (categories, values) =
         (Categories::new(field), Field::new(field.name(), value_type(field.data_type()).clone(), true));
     if let Some(listed) = polars_categories(field) {
         return conform(&(Arc::new(StringArray::from(listed)) as _), &values);
     }
     let mut latest = Vec::new();
-    for chunk in chunks {
-        let entries = dictionary_entries(file, chunk).map_err(|error| pagestore_rows::Error::Arrow(error.into()))?;
+    for chunk in footer.chunks(leaf) {
+        let entries = chunk.and_then(|chunk| dictionary_entries(&footer.file, &chunk));
+        let entries = entries.map_err(|error| pagestore_rows::Error::Arrow(error.into()))?;
         if entries != latest {
             categories.declare(&conform(&(Arc::new(BinaryArray::from_iter_values(&entries)) as _), &values)?)?;
             latest = entries;

@@ -1,30 +1,123 @@
-//! A file's footer, mended so that the parquet crate decodes it without loss, and the columns that it describes.
+//! A file's footer, mended so that the parquet crate decodes it without loss.
+//!
+//! Decoded, a footer takes several times its size. So a long one is decoded in *slices*: each is the footer of a file
+//! that has only some of the row groups.
+//!
+//! ```text
+//! | version, schema, rows | list of row groups: 0 1 2 | 3 4 5 | ... | key-value pairs, writer, orders |
+//!           head                          slice 0      slice 1                  tail
+//! ```
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use pagestore_rows::arrow::datatypes::{DataType, Field, IntervalUnit, Schema, TimeUnit};
-use pagestore_rows::internal::is_leaf;
-use pagestore_rows::types::{has_categories, value_type};
-use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type as Physical;
 use parquet::errors::{ParquetError, Result};
-use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
-use parquet::schema::types::{ColumnDescriptor, Type};
+use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::reader::ChunkReader;
+use parquet::schema::types::Type;
 
-use super::categories::{self, polars_categories};
-use super::twelve_bytes::{self, is_twelve_bytes};
-use crate::read::Depth;
+use super::thrift::{LIST, STRUCT, Thrift, list_of_structs};
+use super::twelve_bytes::is_twelve_bytes;
 use crate::read::shared_file::SharedFile;
-use crate::types::parquet::{all_leaves, map_counting_leaves, marked, retyped, variant_groups};
-use crate::types::{extension, is_binary, narrow_code_count, with_wide_codes};
+use crate::types::parquet::retyped;
 
-/// The footer for the decoder. In its schema, INT96 timestamps and intervals are plain bytes. Those of its column
-/// chunks are still the file's own.
-pub(super) fn read(file: &SharedFile) -> Result<ArrowReaderMetadata> {
-    let metadata = ParquetMetaDataReader::new().parse_and_finish(file)?;
+const SLICE_BYTES: u64 = 256 << 10;
+
+/// A file ends with the length of its footer, and these.
+const MAGIC: &[u8] = b"PAR1";
+const ROW_GROUPS_FIELD: i64 = 4;
+
+#[derive(Clone)]
+pub(super) struct Footer {
+    pub(super) file: Arc<SharedFile>,
+    /// The first slice, which is the whole of a short footer. In its schema, INT96 timestamps and intervals are plain
+    /// bytes. Those of its column chunks are still the file's own.
+    pub(super) first: ArrowReaderMetadata,
+    outline: Arc<Outline>,
+}
+
+#[derive(Default)]
+struct Outline {
+    head: Range<u64>,
+    /// The bytes of each slice, and how many row groups they are.
+    slices: Vec<(Range<u64>, usize)>,
+    tail: Range<u64>,
+}
+
+impl Footer {
+    pub(super) fn read(file: SharedFile) -> Result<Self> {
+        let outline = match place_if_long(&file) {
+            Some(place) => {
+                Outline::of(&file, place).ok_or_else(|| ParquetError::General("the footer is damaged".into()))?
+            }
+            None => Outline::default(),
+        };
+        let first = match outline.slices.first() {
+            Some(slice) => outline.decode(&file, slice)?,
+            None => mended(ParquetMetaDataReader::new().parse_and_finish(&file)?)?,
+        };
+        Ok(Self { file: Arc::new(file), first, outline: Arc::new(outline) })
+    }
+
+    pub(super) fn slices(&self) -> impl Iterator<Item = Result<ArrowReaderMetadata>> + use<> {
+        let Self { file, first, outline } = self.clone();
+        let others = (1..outline.slices.len()).map(move |slice| outline.decode(&file, &outline.slices[slice]));
+        [Ok(first)].into_iter().chain(others)
+    }
+
+    /// The chunks of one `leaf` in all row groups.
+    pub(super) fn chunks(&self, leaf: usize) -> impl Iterator<Item = Result<ColumnChunkMetaData>> + use<> {
+        self.slices().flat_map(move |slice| match slice {
+            Ok(slice) => slice.metadata().row_groups().iter().map(|group| Ok(group.column(leaf).clone())).collect(),
+            Err(error) => vec![Err(error)],
+        })
+    }
+}
+
+/// The crate says what is wrong with any other ending.
+fn place_if_long(file: &SharedFile) -> Option<Range<u64>> {
+    let end = file.len().checked_sub(8)?;
+    let ending = file.get_bytes(end, 8).ok().filter(|ending| ending.ends_with(MAGIC))?;
+    let length = u64::from(u32::from_le_bytes(*ending.first_chunk()?));
+    (length > 2 * SLICE_BYTES).then_some(end.checked_sub(length)?..end)
+}
+
+impl Outline {
+    fn of(file: &SharedFile, place: Range<u64>) -> Option<Self> {
+        let mut outline = Self::default();
+        Thrift::at(file, place.start, 64 << 10).fields(|thrift, id, kind| {
+            if (id, kind) != (ROW_GROUPS_FIELD, LIST) {
+                return thrift.skip(kind);
+            }
+            outline.head = place.start..thrift.position();
+            // Each slice repeats the head, so none is shorter.
+            let slice_bytes = SLICE_BYTES.max(outline.head.end - place.start);
+            for _ in 0..thrift.list()?.0 {
+                let start = thrift.position();
+                thrift.skip(STRUCT)?;
+                match outline.slices.last_mut() {
+                    Some((bytes, groups)) if start - bytes.start < slice_bytes => {
+                        (bytes.end, *groups) = (thrift.position(), *groups + 1)
+                    }
+                    _ => outline.slices.push((start..thrift.position(), 1)),
+                }
+            }
+            outline.tail = thrift.position()..place.end;
+            (outline.tail.start < place.end).then_some(())
+        })?;
+        Some(outline)
+    }
+
+    fn decode(&self, file: &SharedFile, (groups, count): &(Range<u64>, usize)) -> Result<ArrowReaderMetadata> {
+        let read = |bytes: &Range<u64>| file.get_bytes(bytes.start, (bytes.end - bytes.start) as usize);
+        let bytes = [read(&self.head)?, list_of_structs(*count).into(), read(groups)?, read(&self.tail)?].concat();
+        mended(ParquetMetaDataReader::decode_metadata(&bytes)?)
+    }
+}
+
+fn mended(metadata: ParquetMetaData) -> Result<ArrowReaderMetadata> {
     let stated = metadata.file_metadata();
     let add = |total: i64, rows: i64| total.checked_add(rows).filter(|_| rows >= 0);
     let rows = metadata.row_groups().iter().try_fold(0, |total, group| add(total, group.num_rows()));
@@ -41,81 +134,4 @@ pub(super) fn read(file: &SharedFile) -> Result<ArrowReaderMetadata> {
     let mended = FileMetaData::new(stated.version(), rows, creator, pairs, schema, stated.column_orders().cloned());
     let groups = metadata.into_builder().take_row_groups();
     ArrowReaderMetadata::try_new(Arc::new(ParquetMetaData::new(mended, groups)), ArrowReaderOptions::new())
-}
-
-/// The columns as their writer meant them.
-pub(super) fn schema(file: &Arc<SharedFile>, footer: &ArrowReaderMetadata, depth: Depth) -> Result<Schema> {
-    // Only a file without rows has no chunk that knows the file's own schema.
-    let stored = match footer.metadata().row_groups().first() {
-        Some(group) => group.schema_descr_ptr(),
-        None => ParquetMetaDataReader::new().parse_and_finish(&**file)?.file_metadata().schema_descr_ptr(),
-    };
-    let hints = hinted_leaves(footer.metadata()).filter(|hints| hints.len() == stored.num_columns());
-    let (variants, mut outcome) = (variant_groups(&stored), Ok(()));
-    let fields = map_counting_leaves(footer.schema().fields().iter().map(|field| &**field), |field, end| {
-        if !is_leaf(&field) {
-            let is_variant = variants.contains(&(field.name().clone(), end));
-            return if is_variant { extension::with(field, extension::VARIANT, "") } else { field };
-        }
-        let chunks = footer.metadata().row_groups().iter().map(|group| group.column(end - 1)).collect();
-        let hint = hints.as_ref().map(|hints| value_type(hints[end - 1].data_type()));
-        let leaf = Leaf { file, column: &stored.column(end - 1), chunks, hint, depth };
-        leaf.field(field.clone()).unwrap_or_else(|error| {
-            outcome = Err(error);
-            field
-        })
-    });
-    outcome.map(|()| Schema::new_with_metadata(fields, footer.schema().metadata().clone()))
-}
-
-/// One of Parquet's columns.
-struct Leaf<'a> {
-    file: &'a Arc<SharedFile>,
-    column: &'a ColumnDescriptor,
-    chunks: Vec<&'a parquet::file::metadata::ColumnChunkMetaData>,
-    /// Its type in the Arrow schema that some writers add.
-    hint: Option<&'a DataType>,
-    depth: Depth,
-}
-
-impl Leaf<'_> {
-    fn field(&self, decoded: Field) -> Result<Field> {
-        let data_type = match (decoded.data_type(), self.hint) {
-            (_, Some(hint @ (DataType::Timestamp(..) | DataType::Interval(_)))) if is_twelve_bytes(self.column) => {
-                hint.clone()
-            }
-            _ if self.column.physical_type() == Physical::INT96 => {
-                let has_nanoseconds = twelve_bytes::has_nanoseconds(self.file, &self.chunks, self.depth)?;
-                DataType::Timestamp(if has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond }, None)
-            }
-            _ if is_twelve_bytes(self.column) => DataType::Interval(IntervalUnit::MonthDayNano),
-            // The crate forgets the zone where a writer had to change the unit.
-            (DataType::Timestamp(unit, Some(_)), Some(DataType::Timestamp(_, Some(zone)))) => {
-                DataType::Timestamp(*unit, Some(zone.clone()))
-            }
-            (DataType::Dictionary(..), _) => return self.dictionary(decoded),
-            (same, _) => same.clone(),
-        };
-        Ok(marked(decoded.with_data_type(data_type), self.column))
-    }
-
-    fn dictionary(&self, field: Field) -> Result<Field> {
-        // Writers keep the order of categories only in the dictionary pages of strings.
-        let values = value_type(field.data_type());
-        let is_ordered = (values.is_string() || is_binary(values))
-            && (has_categories(&field) || polars_categories(&field).is_some());
-        let field = field.with_dict_is_ordered(is_ordered);
-        // Each row group may use all the codes for other values.
-        match narrow_code_count(field.data_type()) {
-            Some(count) if categories::are_more_than(count, self.file, &self.chunks)? => Ok(with_wide_codes(field)),
-            _ => Ok(field),
-        }
-    }
-}
-
-fn hinted_leaves(metadata: &ParquetMetaData) -> Option<Vec<Field>> {
-    let pair = metadata.file_metadata().key_value_metadata()?.iter().find(|pair| pair.key == ARROW_SCHEMA_META_KEY)?;
-    let message = BASE64_STANDARD.decode(pair.value.as_ref()?).ok()?;
-    let schema = arrow_ipc::convert::try_schema_from_ipc_buffer(&message).ok()?;
-    Some(all_leaves(schema.fields().iter().map(|field| &**field)))
 }

@@ -1,116 +1,98 @@
 //! Parquet input. A part is a row group, or a piece of a very long one.
 
 mod categories;
+mod cuts;
 mod flat;
 mod footer;
+mod headers;
 mod pages;
 mod reader;
+mod schema;
+mod summary;
+mod thrift;
 mod twelve_bytes;
 
 use std::sync::Arc;
 
 use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, new_empty_array};
-use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use pagestore_rows::internal::map_leaves;
-use pagestore_rows::types::{any_field, has_categories, value_type};
+use pagestore_rows::memory::Ratio;
+use pagestore_rows::types::{any_field, has_categories};
+use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::{ConvertedType, Type};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
-use parquet::file::statistics::Statistics;
 use parquet::schema::types::ColumnDescriptor;
 
-use self::pages::{add_strings, decoded_bytes, has_small_dictionary, held_bytes};
+use self::footer::Footer;
+use self::headers::PageBytes;
+use self::pages::add_strings;
 use self::reader::Reader;
+pub(super) use self::summary::Summaries;
+use self::summary::Summary;
 use super::few_strings::FewStrings;
 use super::shared_file::SharedFile;
 use super::table::TypedFile;
-use super::{ColumnFacts, Depth, Location, Needs, Part, Parts, Request, TableFile, blame, guarded, union_of};
+use super::{ColumnFacts, Depth, Location, Needs, Parts, Request, TableFile, blame, guarded};
 
 const MAX_BATCH_ROWS: usize = 4096;
+
+/// What batches are cut to, and what one may come to before it is cut again.
 const BATCH_BYTES: usize = 1 << 20;
+const MAX_BATCH_BYTES: usize = 2 * BATCH_BYTES;
 
-/// Skipping to a piece of a row group reads the headers of all pages before it, so pieces are few and long.
-const MIN_PIECE_ROWS: usize = 1 << 20;
-const MAX_PIECES: usize = 32;
+/// Added to the pages of the largest chunks. Other chunks may have slightly larger ones.
+const PAGE_SLACK: Ratio = Ratio::new(1, 8);
 
-/// A summary of a file. Its footer is read again when it is needed, because many files' footers could fill the budget.
+/// Its footer is read again when it is needed, because many files' footers could fill the budget.
 pub(super) struct ParquetFile {
-    location: Location,
-    schema: SchemaRef,
+    location: Arc<Location>,
     rows: u64,
-    footer_bytes: usize,
     is_plain: bool,
-    facts: Vec<ColumnFacts>,
-    leaves: Vec<Leaf>,
-}
-
-/// A column as Parquet stores it. A nested column has several.
-struct Leaf {
-    column: usize,
-    bytes_per_row: usize,
-    largest_chunk: Option<ColumnChunkMetaData>,
+    /// For each column.
+    has_only_nulls: Box<[bool]>,
+    summary: Arc<Mutex<Summary>>,
+    /// The first of the files with this summary answers for the memory of all.
+    is_first: bool,
 }
 
 impl ParquetFile {
-    pub(super) fn open(location: Location, depth: Depth) -> Result<TypedFile> {
-        let (file, footer) = read_footer(&location)?;
-        let schema = Arc::new(guarded(location.name(), || footer::schema(&Arc::new(file), &footer, depth))?);
-        let (metadata, descriptor) = (footer.metadata(), footer.parquet_schema());
-        let chunks = |leaf: usize| metadata.row_groups().iter().map(move |group| group.column(leaf));
-        let leaf = |leaf: usize| Leaf {
-            column: descriptor.get_column_root_idx(leaf),
-            bytes_per_row: metadata
-                .row_groups()
-                .iter()
-                .map(|group| decoded_bytes(group.column(leaf)) / group.num_rows().max(1) as usize)
-                .max()
-                .unwrap_or(0),
-            largest_chunk: chunks(leaf).max_by_key(|chunk| chunk.uncompressed_size()).cloned(),
-        };
-        let mut facts = vec![ColumnFacts::default(); footer.schema().fields().len()];
-        let is_flat = |&leaf: &usize| {
-            descriptor.get_column_root(leaf).is_primitive() && descriptor.column(leaf).max_rep_level() == 0
-        };
-        for leaf in (0..descriptor.num_columns()).filter(is_flat) {
-            let (column, physical) = (descriptor.get_column_root_idx(leaf), descriptor.column(leaf).physical_type());
-            facts[column] = ColumnFacts {
-                has_no_nulls: chunks(leaf).all(|chunk| null_count(chunk) == Some(0)),
-                has_only_nulls: chunks(leaf).all(|chunk| null_count(chunk) == Some(chunk.num_values() as u64)),
-                has_small_dictionaries: value_type(schema.field(column).data_type()).is_string()
-                    && is_utf8(&descriptor.column(leaf))
-                    && chunks(leaf).all(has_small_dictionary),
-                has_short_decimals: matches!(physical, Type::INT32 | Type::INT64),
-                range: range_of(chunks(leaf)),
-            };
-        }
-        let rows = metadata.file_metadata().num_rows() as u64;
-        let file = Self {
-            location,
-            schema: schema.clone(),
-            rows,
-            footer_bytes: metadata.memory_size(),
-            is_plain: schema.fields() == footer.schema().fields()
-                && !schema.fields().iter().any(|field| any_field(field, &is_dictionary))
-                && descriptor.columns().iter().all(|leaf| leaf.converted_type() != ConvertedType::JSON)
-                && metadata.row_groups().iter().all(can_be_trusted),
-            facts,
-            leaves: (0..descriptor.num_columns()).map(leaf).collect(),
-        };
+    pub(super) fn open(location: Location, depth: Depth, summaries: &mut Summaries) -> Result<TypedFile> {
+        let (footer, location) = (read_footer(&location)?, Arc::new(location));
+        let schema = Arc::new(guarded(location.name(), || schema::schema(&footer, depth))?);
+        let mut is_plain = schema.fields() == footer.first.schema().fields()
+            && !schema.fields().iter().any(|field| any_field(field, &is_dictionary))
+            && footer.first.parquet_schema().columns().iter().all(|leaf| leaf.converted_type() != ConvertedType::JSON);
+        let (mut own, mut rows) = (Summary::of(&footer.first, &schema, &location), 0_u64);
+        guarded(location.name(), || {
+            footer.slices().enumerate().try_for_each(|(number, slice)| {
+                let slice = slice?;
+                rows = rows.saturating_add(slice.metadata().file_metadata().num_rows() as u64);
+                is_plain &= slice.metadata().row_groups().iter().all(can_be_trusted);
+                if number > 0 {
+                    own.add(Summary::of(&slice, &schema, &location));
+                }
+                Ok::<_, ParquetError>(())
+            })
+        })?;
+        let has_only_nulls = own.facts.iter().map(|facts| facts.has_only_nulls).collect();
+        let (summary, is_first) = summaries.add(own);
+        let file = Self { location, rows, is_plain, has_only_nulls, summary, is_first };
         Ok(TypedFile { file: Arc::new(file), schema, count_rows: Box::new(move || Some(rows)) })
     }
 
-    fn leaves_of<'a>(&'a self, columns: &'a [usize]) -> impl Iterator<Item = &'a Leaf> {
-        self.leaves.iter().filter(|leaf| columns.binary_search(&leaf.column).is_ok())
+    /// The rows of a usual batch of `columns`, and the most that a batch takes.
+    fn batch_size(&self, columns: &[usize]) -> (usize, usize) {
+        let row_bytes = self.summary.lock().leaves_of(columns).map(|(_, leaf)| leaf.bytes_per_row + 16).sum::<usize>();
+        let rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, MAX_BATCH_ROWS);
+        (rows, rows * row_bytes)
     }
 
-    fn row_bytes(&self, columns: &[usize]) -> usize {
-        self.leaves_of(columns).map(|leaf| leaf.bytes_per_row + 16).sum::<usize>().max(1)
-    }
-
-    fn batch_rows(&self, columns: &[usize]) -> usize {
-        (BATCH_BYTES / self.row_bytes(columns)).clamp(1, MAX_BATCH_ROWS)
+    fn leaves_of(&self, columns: &[usize]) -> Vec<usize> {
+        self.summary.lock().leaves_of(columns).map(|(number, _)| number).collect()
     }
 }
 
@@ -120,67 +102,85 @@ impl TableFile for ParquetFile {
     }
 
     fn facts(&self, column: usize) -> ColumnFacts {
-        self.facts[column]
+        ColumnFacts { has_only_nulls: self.has_only_nulls[column], ..self.summary.lock().facts[column] }
     }
 
     fn is_plain_parquet(&self, schema: &Schema) -> bool {
         let is_same =
             |(own, other): (&FieldRef, &FieldRef)| own.name() == other.name() && own.data_type() == other.data_type();
-        self.is_plain && self.schema.fields().iter().zip(schema.fields()).all(is_same)
+        self.is_plain && self.summary.lock().fields.iter().zip(schema.fields()).all(is_same)
     }
 
     fn specimen(&self, column: usize) -> Result<Option<ArrayRef>> {
-        let ((file, footer), field) = (read_footer(&self.location)?, self.schema.field(column));
-        let (file, mut leaves) =
-            (Arc::new(file), (0..self.leaves.len()).filter(|&leaf| self.leaves[leaf].column == column));
+        let (footer, field) = (read_footer(&self.location)?, &self.summary.lock().fields[column].clone());
+        let mut leaves = self.leaves_of(&[column]).into_iter();
         let specimen = map_leaves(&new_empty_array(field.data_type()), field, field, &mut |array, field, _| {
             let Some(leaf) = leaves.next().filter(|_| has_categories(field)) else { return Ok(array.clone()) };
-            let chunks: Vec<_> = footer.metadata().row_groups().iter().map(|group| group.column(leaf)).collect();
-            Ok(array.as_any_dictionary().with_values(categories::declared(field, &file, &chunks)?))
+            Ok(array.as_any_dictionary().with_values(categories::declared(field, &footer, leaf)?))
         });
         specimen.map(Some).map_err(|error| blame(self.location.name(), error))
     }
 
     /// A file that cannot be read has no strings to add. Reading its rows will say why.
     fn add_strings(&self, columns: Vec<(usize, FewStrings)>) -> Vec<(usize, FewStrings)> {
-        let Ok((file, footer)) = read_footer(&self.location) else { return Vec::new() };
-        let (file, groups) = (Arc::new(file), footer.metadata().row_groups());
-        let add = |(column, few): (usize, FewStrings)| {
-            let leaf = self.leaves.iter().position(|leaf| leaf.column == column)?;
-            Some((column, groups.iter().try_fold(few, |few, group| add_strings(few, &file, group.column(leaf)))?))
+        let Ok(footer) = read_footer(&self.location) else { return Vec::new() };
+        let add_to_all = || {
+            footer.slices().try_fold(columns, |columns, slice| {
+                let slice = slice?;
+                let add = |(column, few): (usize, FewStrings)| {
+                    let (leaf, mut groups) =
+                        (*self.leaves_of(&[column]).first()?, slice.metadata().row_groups().iter());
+                    Some((
+                        column,
+                        groups.try_fold(few, |few, group| add_strings(few, &footer.file, group.column(leaf)))?,
+                    ))
+                };
+                Ok::<_, ParquetError>(columns.into_iter().filter_map(add).collect())
+            })
         };
-        let add_to_all = || Ok::<_, ParquetError>(columns.into_iter().filter_map(add).collect());
         guarded(self.location.name(), add_to_all).unwrap_or_default()
     }
 
-    /// A reader holds a page and a dictionary of each column, and one more page twice while it decompresses it.
+    /// It goes by each column's largest chunk. A row group with larger pages [reserves](Reader::parts) the rest.
     fn memory(&self, request: &Request) -> Result<Needs> {
-        let (file, columns) = (Arc::new(open(&self.location)?), &request.positions);
-        let chunks = self.leaves_of(columns).filter_map(|leaf| leaf.largest_chunk.as_ref());
-        let held = guarded(self.location.name(), || {
-            chunks.map(|chunk| held_bytes(&file, chunk)).collect::<Result<Vec<_>, _>>()
-        })?;
-        let pages = held.iter().sum::<usize>() + 2 * held.iter().max().unwrap_or(&0);
-        Ok(Needs { shared: self.footer_bytes, each_worker: pages + self.batch_rows(columns) * self.row_bytes(columns) })
+        if !self.is_first {
+            return Ok(Needs::default());
+        }
+        let (summary, mut pages) = (self.summary.lock(), PageBytes::default());
+        for (_, leaf) in summary.leaves_of(&request.positions) {
+            let (chunk, location) = &leaf.largest_chunk;
+            pages = pages.and(chunk.page_bytes(&open(location)?));
+        }
+        let (pages, footer_bytes) = (pages.total() + PAGE_SLACK.of(pages.total()), summary.footer_bytes);
+        drop(summary);
+        // Each worker may be in another slice, and the next is being decoded.
+        Ok(Needs { shared: footer_bytes, each_worker: footer_bytes + pages + self.batch_size(&request.positions).1 })
+    }
+
+    fn largest_piece(&self, request: &Request) -> Result<usize> {
+        let (footer, leaves) = (read_footer(&self.location)?, self.leaves_of(&request.positions));
+        let of_slice = |slice: ArrowReaderMetadata| {
+            slice.metadata().row_groups().iter().map(|group| reader::page_bytes(&footer.file, group, &leaves)).max()
+        };
+        guarded(self.location.name(), || {
+            footer.slices().try_fold(0, |most: usize, slice| slice.map(|slice| most.max(of_slice(slice).unwrap_or(0))))
+        })
     }
 
     fn parts(self: Arc<Self>, request: &Arc<Request>) -> Result<Parts> {
-        let (file, footer) = read_footer(&self.location)?;
-        let (mut pieces, mut rows_before) = (Vec::new(), 0);
-        for (group, metadata) in footer.metadata().row_groups().iter().enumerate() {
-            let rows = metadata.num_rows() as usize;
-            let step = rows.div_ceil((rows / MIN_PIECE_ROWS).clamp(1, MAX_PIECES)).max(1);
-            pieces.extend(
-                (0..rows).step_by(step).map(|start| (rows_before + start, group, start..rows.min(start + step))),
-            );
-            rows_before += rows;
-        }
-        let batch_rows = self.batch_rows(&request.positions);
-        let reader = Arc::new(Reader::new(self.location.name(), file, footer, &self.schema, request, batch_rows));
-        Ok(Box::new(pieces.into_iter().map(move |(first_row, group, rows)| {
-            let reader = reader.clone();
-            Ok(Part { first_row: first_row as u64, decode: Box::new(move |each| reader.read(group, rows, each)) })
-        })))
+        let (footer, request) = (read_footer(&self.location)?, request.clone());
+        let (mut slices, file, mut before) = (footer.slices(), footer.file, (0, 0));
+        let mut next_slice = move || {
+            let Some(slice) = guarded(self.location.name(), || slices.next().transpose())? else { return Ok(None) };
+            let (groups, rows) = (slice.metadata().num_row_groups(), slice.metadata().file_metadata().num_rows());
+            let parts = Reader::new(&self, file.clone(), slice, &request, before.0).parts(before.1);
+            before = (before.0 + groups, before.1.saturating_add(rows as u64));
+            Ok(Some(parts))
+        };
+        let slices = std::iter::from_fn(move || next_slice().transpose());
+        Ok(Box::new(
+            slices.flat_map(|parts: Result<Parts>| parts.unwrap_or_else(|error| Box::new([Err(error)].into_iter()))),
+        ))
     }
 }
 
@@ -202,17 +202,6 @@ fn null_count(chunk: &ColumnChunkMetaData) -> Option<u64> {
     chunk.statistics()?.null_count_opt()
 }
 
-/// What the statistics of `chunks` say of their values.
-fn range_of<'a>(chunks: impl Iterator<Item = &'a ColumnChunkMetaData>) -> Option<(i64, i64)> {
-    let with_values = chunks.filter(|chunk| null_count(chunk) != Some(chunk.num_values() as u64));
-    let ranges = with_values.map(|chunk| match chunk.statistics()? {
-        Statistics::Int32(known) => Some((i64::from(*known.min_opt()?), i64::from(*known.max_opt()?))),
-        Statistics::Int64(known) => Some((*known.min_opt()?, *known.max_opt()?)),
-        _ => None,
-    });
-    union_of(ranges)
-}
-
 /// DataFusion takes a missing count of NULLs for zero, and a recorded order of floats for its own.
 fn can_be_trusted(group: &RowGroupMetaData) -> bool {
     let is_float = |leaf: i32| {
@@ -227,8 +216,7 @@ fn open(location: &Location) -> Result<SharedFile> {
     guarded(location.name(), || location.file()?.ok_or_else(|| std::io::Error::other("it is no longer a file")))
 }
 
-fn read_footer(location: &Location) -> Result<(SharedFile, ArrowReaderMetadata)> {
+fn read_footer(location: &Location) -> Result<Footer> {
     let file = open(location)?;
-    let footer = guarded(location.name(), || footer::read(&file))?;
-    Ok((file, footer))
+    guarded(location.name(), || Footer::read(file))
 }

@@ -15,9 +15,10 @@ use crate::read::shared_file::SharedFile;
 const SMALL_DICTIONARY_BYTES: i64 = 64 << 10;
 
 pub(super) fn decoded_bytes(chunk: &ColumnChunkMetaData) -> usize {
-    // Views into a dictionary take 16 bytes a value, however well the values were encoded.
-    let repeated = if chunk.column_descr().max_rep_level() > 0 { chunk.num_values().saturating_mul(16) } else { 0 };
-    chunk.uncompressed_size().max(repeated).max(0) as usize
+    // However well they were encoded, values in lists take up to 16 bytes, and those of a fixed length take that.
+    let column = chunk.column_descr();
+    let width = column.type_length().max(if column.max_rep_level() > 0 { 16 } else { 0 });
+    chunk.uncompressed_size().max(chunk.num_values().saturating_mul(width.into())).max(0) as usize
 }
 
 pub(super) fn has_small_dictionary(chunk: &ColumnChunkMetaData) -> bool {
@@ -25,27 +26,6 @@ pub(super) fn has_small_dictionary(chunk: &ColumnChunkMetaData) -> bool {
         |mask: &EncodingMask| mask.is_only(Encoding::RLE_DICTIONARY) || mask.is_only(Encoding::PLAIN_DICTIONARY);
     let is_small = |start: i64| chunk.data_page_offset().saturating_sub(start) <= SMALL_DICTIONARY_BYTES;
     chunk.dictionary_page_offset().is_some_and(is_small) && chunk.page_encoding_stats_mask().is_none_or(is_coded)
-}
-
-/// The size of a chunk's dictionary and of one page. The footer does not say, so its first pages are read.
-pub(super) fn held_bytes(file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData) -> Result<usize, ParquetError> {
-    let whole = chunk.uncompressed_size().max(0) as usize;
-    if whole <= 256 << 10 {
-        return Ok(whole);
-    }
-    let (mut dictionary, mut largest, mut seen) = (0, 0, 0);
-    for page in pages_of(file, chunk)?.take(2) {
-        let page = page?;
-        seen += page.buffer().len();
-        if !page.is_dictionary_page() {
-            largest = page.buffer().len();
-            break;
-        }
-        let views = if chunk.column_type() == Type::BYTE_ARRAY { 16 * page.num_values() as usize } else { 0 };
-        dictionary = page.buffer().len() + views;
-    }
-    // Later pages may be larger, above all where a dictionary has overflowed.
-    Ok(dictionary + largest.max(whole.saturating_sub(seen).min(1 << 20)))
 }
 
 /// `few` and the chunk's strings. `None` if those are many, or if its dictionary is not known to list them all.

@@ -1,8 +1,8 @@
 //! Decodes rows of a Parquet file: [flat](super::flat) columns by our own loops, and the others by the parquet crate.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use pagestore_rows::arrow::array::{ArrayRef, AsArray};
 use pagestore_rows::arrow::buffer::BooleanBuffer;
@@ -18,22 +18,34 @@ use parquet::arrow::arrow_reader::{
 };
 use parquet::basic::Type;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::RowGroupMetaData;
 
+use super::cuts::Cuts;
 use super::flat::FlatColumn;
-use super::{coded_strings, is_utf8, null_count, range_of, twelve_bytes};
+use super::headers::{Chunk, PageBytes};
+use super::summary::range_of;
+use super::{MAX_BATCH_BYTES, ParquetFile, coded_strings, is_utf8, null_count, twelve_bytes};
 use crate::problem::{Problem, Setting, Unforeseen};
 use crate::read::shared_file::SharedFile;
-use crate::read::{Each, Request, Sifter, failure, guarded};
+use crate::read::{Each, Part, Parts, Request, Sifter, failure, guarded};
 use crate::types::{conform, is_binary};
 
+/// Skipping to a piece of a row group reads the headers of all pages before it, so pieces are few and long.
+const MIN_PIECE_ROWS: usize = 1 << 20;
+const MAX_PIECES: usize = 32;
+
+/// For one slice of a footer.
 pub(super) struct Reader {
     path: PathBuf,
     file: Arc<SharedFile>,
     footer: ArrowReaderMetadata,
     columns: Vec<Column>,
-    /// Each with the column that it tests.
-    sifters: Vec<(usize, Arc<Sifter>)>,
+    leaves: Vec<usize>,
+    request: Arc<Request>,
+    /// Of a usual batch.
     batch_rows: usize,
+    batch_bytes: usize,
+    groups_before: usize,
 }
 
 struct Column {
@@ -48,15 +60,14 @@ struct Column {
 }
 
 impl Reader {
-    /// `own` is the schema that the file is meant to have.
     pub(super) fn new(
-        path: &Path,
-        file: SharedFile,
+        whole: &ParquetFile,
+        file: Arc<SharedFile>,
         footer: ArrowReaderMetadata,
-        own: &Schema,
-        request: &Request,
-        batch_rows: usize,
+        request: &Arc<Request>,
+        groups_before: usize,
     ) -> Self {
+        let own = whole.summary.lock().fields.clone();
         let descriptor = footer.parquet_schema();
         let mut fields = footer.schema().fields().to_vec();
         let mut has_other_bytes = vec![false; fields.len()];
@@ -69,7 +80,7 @@ impl Reader {
         }
         let mut columns = Vec::new();
         for (&position, wanted) in request.positions.iter().zip(request.schema.fields()) {
-            let (decoded, own) = (&fields[position], &own.fields()[position]);
+            let (decoded, own) = (&fields[position], &own[position]);
             let has_twelve_bytes = any_field(decoded, &|field| *field.data_type() == DataType::FixedSizeBinary(12));
             let is_unchecked =
                 has_other_bytes[position] && any_field(own, &|field| value_type(field.data_type()).is_string());
@@ -81,41 +92,81 @@ impl Reader {
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
         // A type that the decoder does not offer is converted afterwards.
         let footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options).unwrap_or(footer);
-        Self { path: path.into(), file: Arc::new(file), footer, columns, sifters: request.sifters.clone(), batch_rows }
+        let (path, leaves) = (whole.location.name().into(), whole.leaves_of(&request.positions));
+        let (batch_rows, batch_bytes) = whole.batch_size(&request.positions);
+        Self { path, file, footer, columns, leaves, request: request.clone(), batch_rows, batch_bytes, groups_before }
     }
 
-    pub(super) fn read(&self, group: usize, mut rows: Range<usize>, each: Each<'_>) -> Result<()> {
+    /// Its row groups, or pieces of those. Each comes with room for whatever its pages take beyond a worker's share.
+    pub(super) fn parts(self, mut rows_before: u64) -> Parts {
+        let reader = Arc::new(self);
+        Box::new((0..reader.footer.metadata().num_row_groups()).flat_map(move |group| {
+            let metadata = reader.footer.metadata().row_group(group);
+            let (rows, first_row) = (metadata.num_rows() as usize, rows_before);
+            rows_before = rows_before.saturating_add(rows as u64);
+            let bytes = page_bytes(&reader.file, metadata, &reader.leaves);
+            let step = rows.div_ceil((rows / MIN_PIECE_ROWS).clamp(1, MAX_PIECES)).max(1);
+            let (reader, cuts) = (reader.clone(), Arc::new(OnceLock::new()));
+            (0..rows).step_by(step).map(move |start| {
+                let excess = (bytes + reader.batch_bytes).saturating_sub(reader.request.worker_bytes);
+                let mut room = reader.request.gate.reservation();
+                if !room.grow_to(excess)? {
+                    return Err(reader.request.gate.refusal(&reader.path, "reading a row group", bytes));
+                }
+                let (reader, cuts) = (reader.clone(), cuts.clone());
+                let decode = move |each: Each<'_>| {
+                    let _room = room;
+                    reader.read(group, start..rows.min(start + step), &cuts, each)
+                };
+                Ok(Part { first_row: first_row.saturating_add(start as u64), decode: Box::new(decode) })
+            })
+        }))
+    }
+
+    /// The pieces of a `group` share its `cuts`.
+    fn read(&self, group: usize, rows: Range<usize>, cuts: &OnceLock<Cuts>, each: Each<'_>) -> Result<()> {
         let open = |column: &Column| {
             let chunk = self.footer.metadata().row_group(group).column(column.flat_leaf?);
             let mut flat = FlatColumn::open(&self.file, chunk, self.field(column).data_type())?;
             flat.skip(rows.start);
             Some(flat)
         };
-        let flats: Vec<_> = guarded(&self.path, || Ok::<_, ParquetError>(self.columns.iter().map(open).collect()))?;
+        let mut flats: Vec<_> = guarded(&self.path, || Ok::<_, ParquetError>(self.columns.iter().map(open).collect()))?;
         // The integers of a flat column are just those that its statistics speak of.
-        if self.sifters.iter().any(|(at, sifter)| flats[*at].is_some() && self.rules_out(group, *at, sifter)) {
+        if self.request.sifters.iter().any(|(at, sifter)| flats[*at].is_some() && self.rules_out(group, *at, sifter)) {
             return Ok(());
         }
-        self.read_with(flats, group, &mut rows, each)?;
-        if rows.is_empty() {
-            return Ok(());
+        let metadata = self.footer.metadata().row_group(group);
+        let chunks = self.leaves.iter().map(|&leaf| metadata.column(leaf));
+        let cut = || Cuts::new(&self.file, chunks, metadata.num_rows() as usize, self.batch_rows);
+        let cuts = guarded(&self.path, || Ok::<_, ParquetError>(cuts.get_or_init(cut)))?;
+        // Lists and their dictionaries can make one row larger than its pages.
+        let excess = cuts.row_bytes.saturating_sub(self.request.worker_bytes.max(MAX_BATCH_BYTES));
+        let _room = self.request.gate.reserve_now(&self.path, "a row", excess)?;
+
+        for (mut rows, batch_rows) in cuts.stretches(rows) {
+            self.read_with(&mut flats, (group, batch_rows), &mut rows, each)?;
+            if !rows.is_empty() {
+                flats.fill_with(|| None);
+                self.read_with(&mut flats, (group, batch_rows), &mut rows, each)?;
+            }
         }
-        self.read_with(self.columns.iter().map(|_| None).collect(), group, &mut rows, each)
+        Ok(())
     }
 
     /// Takes batches off the front of `rows`, until one of `flats` gives up. The crate decodes the columns without one.
     fn read_with(
         &self,
-        mut flats: Vec<Option<FlatColumn>>,
-        group: usize,
+        flats: &mut [Option<FlatColumn>],
+        (group, batch_rows): (usize, usize),
         rows: &mut Range<usize>,
         each: Each<'_>,
     ) -> Result<()> {
         let others =
-            self.columns.iter().zip(&flats).filter(|(_, flat)| flat.is_none()).map(|(column, _)| column.position);
-        let mut others = self.crate_reader(others.collect(), group, rows.clone())?;
+            self.columns.iter().zip(&*flats).filter(|(_, flat)| flat.is_none()).map(|(column, _)| column.position);
+        let mut others = self.crate_reader(others.collect(), (group, batch_rows), rows.clone())?;
         while !Range::is_empty(rows) {
-            let len = self.batch_rows.min(rows.len());
+            let len = batch_rows.min(rows.len());
             let decoded = match &mut others {
                 Some(reader) => {
                     guarded(&self.path, || reader.next().transpose())?
@@ -128,11 +179,11 @@ impl Reader {
             };
             let mut decoded = decoded.into_iter();
             let mut arrays = Vec::new();
-            for (column, flat) in self.columns.iter().zip(&flats) {
+            for (column, flat) in self.columns.iter().zip(&*flats) {
                 let array = flat.is_none().then(|| decoded.next()).flatten();
                 arrays.push(array.map(|array| self.finish(column, array)).transpose()?);
             }
-            let read = || Ok::<_, ParquetError>(self.read_flats(&mut flats, &mut arrays, len));
+            let read = || Ok::<_, ParquetError>(self.read_flats(flats, &mut arrays, len));
             let Some(passing) = guarded(&self.path, read)? else { return Ok(()) };
             rows.start += len;
             let mut arrays: Vec<_> = arrays.into_iter().flatten().collect();
@@ -160,7 +211,7 @@ impl Reader {
         len: usize,
     ) -> Option<Option<BooleanBuffer>> {
         let mut passing: Option<BooleanBuffer> = None;
-        for (at, sifter) in &self.sifters {
+        for (at, sifter) in &self.request.sifters {
             if arrays[*at].is_none() {
                 arrays[*at] = flats[*at].as_mut()?.read(len);
             }
@@ -192,7 +243,7 @@ impl Reader {
     fn crate_reader(
         &self,
         columns: Vec<usize>,
-        group: usize,
+        (group, batch_rows): (usize, usize),
         rows: Range<usize>,
     ) -> Result<Option<ParquetRecordBatchReader>> {
         if columns.is_empty() {
@@ -201,7 +252,7 @@ impl Reader {
         let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata((*self.file).clone(), self.footer.clone())
             .with_row_groups(vec![group])
             .with_projection(ProjectionMask::roots(self.footer.parquet_schema(), columns))
-            .with_batch_size(self.batch_rows);
+            .with_batch_size(batch_rows);
         if rows.len() < self.footer.metadata().row_group(group).num_rows() as usize {
             builder = builder.with_offset(rows.start).with_limit(rows.len());
         }
@@ -209,7 +260,7 @@ impl Reader {
     }
 
     fn miscount(&self, group: usize) -> Error {
-        let rows = self.footer.metadata().row_group(group).num_rows();
+        let (rows, group) = (self.footer.metadata().row_group(group).num_rows(), self.groups_before + group);
         failure(
             &self.path,
             format!("row group {group} does not have the {rows} rows that its footer says: the file is damaged"),
@@ -245,6 +296,12 @@ impl Reader {
             failure(&self.path, Unforeseen(problem))
         })
     }
+}
+
+/// What the pages of these `leaves` take while a `group` is read.
+pub(super) fn page_bytes(file: &SharedFile, group: &RowGroupMetaData, leaves: &[usize]) -> usize {
+    let each = leaves.iter().map(|&leaf| Chunk::of(group.column(leaf)).page_bytes(file));
+    each.fold(PageBytes::default(), PageBytes::and).total()
 }
 
 /// The field to ask the decoder for, in place of `decoded`.

@@ -17,12 +17,11 @@ use parquet::basic::{ConvertedType, Type};
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{Int96, Int96Type};
 use parquet::errors::Result;
-use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::footer::Footer;
 use super::pages::pages_of;
 use crate::read::Depth;
-use crate::read::shared_file::SharedFile;
 use crate::types::ticks_per_second;
 
 const JULIAN_DAY_OF_1970: i64 = 2_440_588;
@@ -34,9 +33,11 @@ pub(super) fn is_twelve_bytes(column: &ColumnDescriptor) -> bool {
 }
 
 /// Whether an INT96 timestamp is finer than a microsecond. Spark's are not, and may be as late as 9999; Impala's may be.
-pub(super) fn has_nanoseconds(file: &Arc<SharedFile>, chunks: &[&ColumnChunkMetaData], depth: Depth) -> Result<bool> {
-    for chunk in chunks {
-        let mut reader = ColumnReaderImpl::<Int96Type>::new(chunk.column_descr_ptr(), Box::new(pages_of(file, chunk)?));
+pub(super) fn has_nanoseconds(footer: &Footer, leaf: usize, depth: Depth) -> Result<bool> {
+    for chunk in footer.chunks(leaf) {
+        let chunk = chunk?;
+        let mut reader =
+            ColumnReaderImpl::<Int96Type>::new(chunk.column_descr_ptr(), Box::new(pages_of(&footer.file, &chunk)?));
         loop {
             let (mut definitions, mut repetitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
             let (rows, ..) =

@@ -63,7 +63,7 @@ impl Chunks {
             // A long row is held as text and as a column.
             let fits = bytes.len() < USUAL_ROW_BYTES || reservation.grow_to(2 * bytes.len())?;
             if !fits || bytes.len() > MAX_ROW_BYTES {
-                return Err(self.refuse_long_row(bytes.split_off(seen.max(1) - 1), seen, row_ends, &reservation)?);
+                return Err(self.refuse_long_row(bytes.split_off(seen.max(1) - 1), seen, row_ends)?);
             }
             self.has_ended = self.read_more(&mut bytes)? < CHUNK_BYTES;
             if self.has_ended {
@@ -112,6 +112,18 @@ impl Chunks {
         Ok(filled - held)
     }
 
+    /// Reads to the end of the file, and returns about the length of its longest row from `bytes` on.
+    fn longest_stretch(&mut self, mut bytes: Vec<u8>, mut row_ends: RowEnds) -> Result<usize> {
+        let (mut length, mut longest) = (CHUNK_BYTES, 0);
+        while self.file.is_repeatable() && length <= MAX_ROW_BYTES && self.read_more(&mut bytes)? > 0 {
+            length += bytes.len() - 1;
+            longest = longest.max(length);
+            length = row_ends.last(&bytes, 1).map_or(length, |end| bytes.len() - end);
+            bytes.drain(..bytes.len() - 1);
+        }
+        Ok(longest)
+    }
+
     /// Follows a row that cannot be held to its end, to say what is wrong with it. `row_ends` has seen the first
     /// `length` bytes of the row, and the first of `bytes`.
     #[cold]
@@ -120,7 +132,6 @@ impl Chunks {
         mut bytes: Vec<u8>,
         mut length: usize,
         mut row_ends: RowEnds,
-        reservation: &OversizeReservation,
     ) -> Result<pagestore_rows::Error> {
         let problem: Problem = loop {
             let end = row_ends.last(&bytes, 1);
@@ -132,7 +143,10 @@ impl Chunks {
             } else if has_ended && row_ends.is_in_quotes {
                 break never_closed();
             } else if end.is_some() || has_ended {
-                break reservation.refusal("the row", length);
+                // The budget that is named must also do for the rows that are still to come.
+                let longest = if has_ended { 0 } else { self.longest_stretch(bytes, row_ends)? };
+                let piece = if longest > length + 2 * CHUNK_BYTES { "the row, or a later one," } else { "the row" };
+                break self.gate.problem(piece, length.max(longest));
             }
         };
         Ok(failure(&self.file.path, problem.after(format!("line {}: ", self.next_line))))

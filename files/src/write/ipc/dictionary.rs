@@ -1,30 +1,48 @@
 //! One dictionary for all batches of a column.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 
+use hashbrown::HashTable;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, UInt32Array, new_empty_array};
 use pagestore_rows::arrow::compute::{CastOptions, cast_with_options, take};
 use pagestore_rows::arrow::datatypes::{DataType, Field};
-use pagestore_rows::arrow::row::{Row, RowConverter, SortField};
-use pagestore_rows::pagestore::Reservation;
+use pagestore_rows::arrow::row::{Row, RowConverter, Rows, SortField};
+use pagestore_rows::pagestore::{Error as MemoryError, Reservation};
 use pagestore_rows::{BufferManager, Error, Result};
 
-const BYTES_PER_ENTRY: usize = 96;
+/// Entries are kept in chunks, so that growing copies none.
+const CHUNK_ENTRIES: usize = 1024;
+
+/// An entry's offset, and its place in a table that is there twice while it grows.
+const BYTES_PER_ENTRY: usize = 32;
 
 /// It is taken from the budget in steps, of which the first is free.
 const STEP_BYTES: usize = 256 << 10;
 
+/// In the end it is there as entries, as an array and as a message.
+const LAST_COPIES: usize = 2;
+
+/// The entries with the least hashes tell how many there are in all.
+const SAMPLE_ENTRIES: usize = 1024;
+
 pub(super) struct GrowingDictionary {
     converter: RowConverter,
-    codes: HashMap<Box<[u8]>, u32>,
+    chunks: Vec<Rows>,
+    codes: HashTable<u32>,
+    hasher: RandomState,
     bytes: usize,
     room: Vec<Reservation>,
+    /// Once the budget has no more room: the sizes of a sample of the entries, by their hashes. The
+    /// input is then read to its end only to name a budget that works.
+    lacking: Option<BTreeMap<u64, usize>>,
 }
 
 impl GrowingDictionary {
     pub(super) fn new(value_type: &DataType) -> Result<Self> {
         let converter = RowConverter::new(vec![SortField::new(value_type.clone())])?;
-        Ok(Self { converter, codes: HashMap::new(), bytes: 0, room: Vec::new() })
+        let (chunks, codes, hasher, bytes, room, lacking) = Default::default();
+        Ok(Self { converter, chunks, codes, hasher, bytes, room, lacking })
     }
 
     /// `array`, which has the type of `field`, as codes into this dictionary.
@@ -36,29 +54,82 @@ impl GrowingDictionary {
                 .into(),
         };
         let dictionary = array.as_any_dictionary();
-        let rows = self.converter.convert_columns(std::slice::from_ref(dictionary.values()))?;
-        let code_of = |row: Row<'_>| {
-            self.codes.get(row.as_ref()).copied().unwrap_or_else(|| {
-                let code = self.codes.len() as u32;
-                self.codes.insert(row.as_ref().into(), code);
-                self.bytes += BYTES_PER_ENTRY + 3 * row.as_ref().len();
-                code
-            })
-        };
-        let codes = UInt32Array::from_iter_values(rows.iter().map(code_of));
-        while self.room.len() < self.bytes / STEP_BYTES {
-            self.room.push(pages.reserve(STEP_BYTES)?);
+        let (values, mut codes) = (dictionary.values(), Vec::new());
+        for start in (0..values.len()).step_by(CHUNK_ENTRIES) {
+            let rows =
+                self.converter.convert_columns(&[values.slice(start, CHUNK_ENTRIES.min(values.len() - start))])?;
+            codes.extend(rows.iter().map(|row| self.code_of(row)));
+            while self.lacking.is_none() && self.room.len() < self.bytes / STEP_BYTES {
+                match pages.reserve(STEP_BYTES) {
+                    Err(MemoryError::BudgetTooSmall { .. }) => self.give_up(),
+                    room => self.room.push(room?),
+                }
+            }
         }
         let exact = CastOptions { safe: false, ..CastOptions::default() };
-        let codes = cast_with_options(&take(&codes, dictionary.keys(), None)?, dictionary.keys().data_type(), &exact);
-        codes.map_err(|_| refusal())
+        let codes = take(&UInt32Array::from(codes), dictionary.keys(), None)?;
+        cast_with_options(&codes, dictionary.keys().data_type(), &exact).map_err(|_| refusal())
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.lacking.is_none()
+    }
+
+    /// What all its entries take, or would take.
+    pub(super) fn bytes(&self) -> usize {
+        let Some(sample) = &self.lacking else { return self.bytes };
+        let greatest =
+            sample.last_key_value().filter(|_| sample.len() == SAMPLE_ENTRIES).map_or(u64::MAX, |(&hash, _)| hash);
+        (sample.values().sum::<usize>() as f64 * (u64::MAX as f64 / greatest as f64)) as usize
+    }
+
+    /// What [`into_array`](Self::into_array) and encoding that take beyond what it has.
+    pub(super) fn last_bytes(&self) -> usize {
+        (LAST_COPIES * (self.bytes - self.codes.len() * BYTES_PER_ENTRY)).saturating_sub(STEP_BYTES)
     }
 
     /// An array of `data_type` that has this dictionary and no rows.
     pub(super) fn into_array(self, data_type: &DataType) -> Result<ArrayRef> {
-        let (parser, mut entries) = (self.converter.parser(), Vec::from_iter(self.codes));
-        entries.sort_unstable_by_key(|&(_, code)| code);
-        let values = self.converter.convert_rows(entries.iter().map(|(row, _)| parser.parse(row)))?.remove(0);
+        let values = self.converter.convert_rows(self.chunks.iter().flatten())?.remove(0);
         Ok(new_empty_array(data_type).as_any_dictionary().with_values(values))
+    }
+
+    fn code_of(&mut self, row: Row<'_>) -> u32 {
+        let Self { converter, chunks, codes, hasher, bytes, lacking, .. } = self;
+        let hash = hasher.hash_one(row.data());
+        if let Some(sample) = lacking {
+            note(sample, hash, row);
+            return 0;
+        }
+        if let Some(&code) = codes.find(hash, |&code| entry(chunks, code) == row) {
+            return code;
+        }
+        let code = codes.len();
+        if code % CHUNK_ENTRIES == 0 {
+            chunks.push(converter.empty_rows(CHUNK_ENTRIES, 0));
+        }
+        chunks[code / CHUNK_ENTRIES].push(row);
+        codes.insert_unique(hash, code as u32, |&code| hasher.hash_one(entry(chunks, code).data()));
+        *bytes += BYTES_PER_ENTRY + row.data().len();
+        code as u32
+    }
+
+    /// Gives its memory back, so that the job can reach its end.
+    fn give_up(&mut self) {
+        let mut sample = BTreeMap::new();
+        self.chunks.iter().flatten().for_each(|row| note(&mut sample, self.hasher.hash_one(row.data()), row));
+        (self.chunks, self.codes, self.room, self.bytes) = Default::default();
+        self.lacking = Some(sample);
+    }
+}
+
+fn entry(chunks: &[Rows], code: u32) -> Row<'_> {
+    chunks[code as usize / CHUNK_ENTRIES].row(code as usize % CHUNK_ENTRIES)
+}
+
+fn note(sample: &mut BTreeMap<u64, usize>, hash: u64, row: Row<'_>) {
+    sample.insert(hash, BYTES_PER_ENTRY + row.data().len());
+    if sample.len() > SAMPLE_ENTRIES {
+        sample.pop_last();
     }
 }

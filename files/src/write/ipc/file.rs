@@ -1,6 +1,6 @@
 //! Arrow's IPC file format. It allows a column one dictionary, so dictionaries are gathered and written last.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::Arc;
 
 use arrow_ipc::convert::IpcSchemaEncoder;
@@ -14,7 +14,9 @@ use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema, Schema
 use pagestore_rows::arrow::error::ArrowError;
 use pagestore_rows::convert::batch_of;
 use pagestore_rows::internal::map_leaves;
-use pagestore_rows::pagestore::Reservation;
+use pagestore_rows::memory::Ratio;
+use pagestore_rows::pagestore::internal::budget_too_small;
+use pagestore_rows::pagestore::{Error as MemoryError, PageWriter};
 use pagestore_rows::types::{any_field, map_fields, value_type};
 use pagestore_rows::{BufferManager, Error, Result};
 
@@ -25,9 +27,12 @@ const MAGIC: &[u8] = b"ARROW1";
 const ALIGNMENT: usize = 64;
 const END_OF_STREAM: [u8; 8] = [0xFF, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0];
 
-/// The footer lists every batch. It is taken from the budget in steps, of which the first is free.
-const FOOTER_BYTES_PER_BATCH: usize = 4 * size_of::<Block>();
-const FOOTER_STEP: usize = 256 << 10;
+/// The footer lists every batch. The list is on pages until the end, and is then in memory twice, in growing buffers.
+const FOOTER_COPIES: usize = 4;
+const UNCHARGED_FOOTER_BYTES: usize = 256 << 10;
+
+/// Of a budget, what dictionaries and the footer are sure to find room in, whatever operators hold.
+const LEFT_BY_OPERATORS: Ratio = Ratio::new(1, 12);
 
 pub(super) struct IpcFile<W> {
     pages: BufferManager,
@@ -41,8 +46,7 @@ pub(super) struct IpcFile<W> {
     tracker: DictionaryTracker,
     file: W,
     written: usize,
-    batches: Vec<Block>,
-    footer_room: Vec<Reservation>,
+    batches: PageWriter,
 }
 
 impl<W: Write> IpcFile<W> {
@@ -56,20 +60,9 @@ impl<W: Write> IpcFile<W> {
             IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(&schema, &mut tracker, &options);
         file.write_all(&[MAGIC, &[0; ALIGNMENT - MAGIC.len()]].concat()).map_err(ArrowError::from)?;
         let (pages, coded_schema, context) = (pages.clone(), Arc::new(Schema::new(coded)), IpcWriteContext::default());
-        let (written, batches, footer_room) = (ALIGNMENT, Vec::new(), Vec::new());
-        let mut this = Self {
-            pages,
-            schema,
-            coded_schema,
-            dictionaries,
-            options,
-            context,
-            tracker,
-            file,
-            written,
-            batches,
-            footer_room,
-        };
+        let (written, batches) = (ALIGNMENT, pages.writer());
+        let mut this =
+            Self { pages, schema, coded_schema, dictionaries, options, context, tracker, file, written, batches };
         this.append(first)?;
         Ok(this)
     }
@@ -88,16 +81,27 @@ impl<W: Write> IpcFile<W> {
                 })?;
             }
         }
+        if !self.dictionaries.iter().all(GrowingDictionary::has_room) {
+            return Ok(());
+        }
         let (_, message) = self.encode(&batch_of(&self.coded_schema, columns, rows)?)?;
         let block = self.append(message)?;
-        self.batches.push(block);
-        if self.footer_room.len() < self.batches.len() * FOOTER_BYTES_PER_BATCH / FOOTER_STEP {
-            self.footer_room.push(self.pages.reserve(FOOTER_STEP)?);
-        }
-        Ok(())
+        Ok(self.batches.write_slice(&block.0)?)
     }
 
     pub(super) fn finish(mut self) -> Result<W> {
+        let footer_bytes = (FOOTER_COPIES * self.batches.position() as usize).saturating_sub(UNCHARGED_FOOTER_BYTES);
+        let last_bytes = footer_bytes + self.dictionaries.iter().map(GrowingDictionary::last_bytes).sum::<usize>();
+        let _room = match self.pages.reserve(last_bytes) {
+            Ok(room) if self.dictionaries.iter().all(GrowingDictionary::has_room) => room,
+            Ok(_) | Err(MemoryError::BudgetTooSmall { .. }) => {
+                let bytes = footer_bytes + self.dictionaries.iter().map(GrowingDictionary::bytes).sum::<usize>();
+                return Err(
+                    budget_too_small(&self.pages, self.pages.budget() + LEFT_BY_OPERATORS.whole_for(bytes)).into()
+                );
+            }
+            Err(other) => return Err(other.into()),
+        };
         // The encoder gives the dictionaries of a batch, even of one without rows.
         let mut gathered = std::mem::take(&mut self.dictionaries).into_iter();
         let column = |field: &FieldRef| {
@@ -113,6 +117,11 @@ impl<W: Write> IpcFile<W> {
         let (messages, _) = self.encode(&batch_of(&self.schema, columns, 0)?)?;
         let dictionaries = messages.into_iter().map(|message| self.append(message)).collect::<Result<Vec<_>>>()?;
 
+        let (mut listed, mut bytes) = (self.batches.into_reader(), Vec::new());
+        listed.read_to_end(&mut bytes).map_err(ArrowError::from)?;
+        let batches: Vec<_> = bytes.as_chunks().0.iter().copied().map(Block).collect();
+        drop(bytes);
+
         let (mut builder, mut tracker) = (FlatBufferBuilder::new(), DictionaryTracker::new(true));
         let footer = FooterArgs {
             version: MetadataVersion::V5,
@@ -122,7 +131,7 @@ impl<W: Write> IpcFile<W> {
                     .schema_to_fb_offset(&mut builder, &self.schema),
             ),
             dictionaries: Some(builder.create_vector(&dictionaries)),
-            recordBatches: Some(builder.create_vector(&self.batches)),
+            recordBatches: Some(builder.create_vector(&batches)),
             custom_metadata: None,
         };
         let footer = Footer::create(&mut builder, &footer);

@@ -13,7 +13,7 @@ use pagestore_rows::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use pagestore_rows::arrow::datatypes::{DataType, SchemaRef};
 use pagestore_rows::arrow::error::ArrowError;
 use pagestore_rows::convert::batch_of;
-use pagestore_rows::memory::{Demand, OUTPUT_BUFFERS, Planner};
+use pagestore_rows::memory::{Demand, HeapShares, OUTPUT_BUFFERS};
 use pagestore_rows::{BufferManager, Error, Result, Sink, Turn, Writer};
 use parking_lot::Mutex;
 
@@ -30,7 +30,7 @@ const MIN_BYTES: usize = 2 << 20;
 const MAX_HELD_BYTES: usize = 32 << 20;
 
 pub(super) struct IpcSink {
-    planner: Planner,
+    shares: HeapShares,
     path: PathBuf,
     schema: SchemaRef,
     file: Mutex<Encoder>,
@@ -43,7 +43,6 @@ enum Encoder {
 
 struct BatchWriter<'a> {
     sink: &'a IpcSink,
-    max_bytes: usize,
     held: Vec<RecordBatch>,
     held_bytes: usize,
 }
@@ -64,29 +63,28 @@ impl IpcSink {
                 return Err(Error::Invalid(format!("Arrow cannot be compressed with {other:?}: choose lz4 or zstd")));
             }
         })?;
-        let planner = Planner::new(pages, MIN_BYTES)?;
+        let shares = HeapShares::new(pages, MIN_BYTES)?;
         let (path, target) = (target.path().to_owned(), BufWriter::with_capacity(64 << 10, target));
         let encoder = match format {
-            Format::Arrow => IpcFile::new(pages, target, schema.clone(), options).map(Encoder::File),
+            Format::Arrow => IpcFile::new(shares.pages(), target, schema.clone(), options).map(Encoder::File),
             _ => StreamWriter::try_new_with_options(target, &schema, options).map(Encoder::Stream).map_err(Error::from),
         };
         let file = Mutex::new(encoder.map_err(|error| explain(&path, error))?);
-        Ok(Self { planner, path, schema, file })
+        Ok(Self { shares, path, schema, file })
     }
 }
 
 impl Sink for IpcSink {
     fn writers(&mut self, most: usize) -> Result<Vec<Box<dyn Writer + '_>>> {
-        let shares = self.planner.divide_for_heap(most, Demand::up_to(MAX_HELD_BYTES, OUTPUT_BUFFERS))?;
-        let (sink, max_bytes) = (&*self, shares.bytes_each - MIN_BYTES);
-        Ok((0..shares.workers)
-            .map(|_| Box::new(BatchWriter { sink, max_bytes, held: Vec::new(), held_bytes: 0 }) as _)
-            .collect())
+        let count = self.shares.open(most, Demand::up_to(MAX_HELD_BYTES, OUTPUT_BUFFERS))?;
+        Ok((0..count).map(|_| Box::new(BatchWriter { sink: self, held: Vec::new(), held_bytes: 0 }) as _).collect())
     }
 }
 
 impl TableSink for IpcSink {
     fn close(self: Box<Self>) -> Result<Target> {
+        // What the writers had is room for the dictionaries and the footer.
+        drop(self.shares);
         let (path, buffered) = match self.file.into_inner() {
             Encoder::File(file) => (self.path, file.finish()),
             Encoder::Stream(stream) => (self.path, stream.into_inner().map_err(Error::from)),
@@ -100,12 +98,13 @@ impl TableSink for IpcSink {
 
 impl Writer for BatchWriter<'_> {
     fn write(&mut self, batch: RecordBatch, turn: &Turn<'_>) -> Result<()> {
+        let max_bytes = self.sink.shares.bytes_each()? - MIN_BYTES;
         convert_in_pieces(batch.columns(), batch.num_rows(), &self.sink.schema, |piece| {
             let columns = piece.columns().iter().map(without_unused_bytes).collect();
             let piece = batch_of(piece.schema_ref(), columns, piece.num_rows())?;
             self.held_bytes += piece.get_array_memory_size();
             self.held.push(piece);
-            if self.held_bytes >= self.max_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
+            if self.held_bytes >= max_bytes || turn.is_due() { self.end_part(turn) } else { Ok(()) }
         })
     }
 

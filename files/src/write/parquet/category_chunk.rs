@@ -7,6 +7,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use pagestore_rows::BufferManager;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray};
 use pagestore_rows::arrow::compute::cast;
 use pagestore_rows::arrow::datatypes::DataType;
@@ -24,14 +25,20 @@ use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor, Type};
 /// Codes are packed in groups of eight. So many equal ones are worth a run of their own.
 const GROUP: usize = 8;
 
+/// The ranks and the codes are in memory at once. Only a row group that has grown with its file takes more than this.
+const UNCHARGED_BYTES: usize = 10 << 20;
+
 /// Appends `ranks`, which are plain and not compressed, as the `column` with these `categories`.
 pub(super) fn append<W: Write + Send>(
+    pages: &BufferManager,
     ranks: ArrowColumnChunk,
     categories: &ArrayRef,
     column: ColumnDescPtr,
     group: &mut SerializedRowGroupWriter<'_, W>,
 ) -> Result<()> {
     let ColumnCloseResult { rows_written, metadata: old, .. } = ranks.close().clone();
+    let held_bytes = (2 * old.uncompressed_size() as usize).saturating_sub(UNCHARGED_BYTES);
+    let _room = pages.reserve(held_bytes).map_err(|error| ParquetError::External(Box::new(error)))?;
     let mut bytes = TrackedWrite::new(Vec::new());
     let mut writer = SerializedPageWriter::new(&mut bytes);
     let mut write = |page: Page| {

@@ -27,7 +27,6 @@ pub(super) fn properties(
     stored: &SchemaDescriptor,
     are_ranks: &[bool],
     codec: Codec,
-    page_bytes: usize,
     order: &[(String, SortOptions)],
 ) -> WriterProperties {
     let mut pairs: Vec<_> =
@@ -37,9 +36,6 @@ pub(super) fn properties(
         .set_compression(codec)
         .set_key_value_metadata(Some(pairs))
         .set_sorting_columns(sorting_columns(stored, are_ranks, order))
-        .set_data_page_size_limit(page_bytes)
-        .set_dictionary_page_size_limit(page_bytes)
-        .set_data_page_row_count_limit(page_bytes / size_of::<u64>())
         // Indexes of pages would stay in memory until the footer is written.
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true);
@@ -54,6 +50,15 @@ pub(super) fn properties(
         }
     }
     properties.build()
+}
+
+pub(super) fn with_page_bytes(properties: WriterProperties, page_bytes: usize) -> WriterProperties {
+    properties
+        .into_builder()
+        .set_data_page_size_limit(page_bytes)
+        .set_dictionary_page_size_limit(page_bytes)
+        .set_data_page_row_count_limit(page_bytes / size_of::<u64>())
+        .build()
 }
 
 /// The keys up to the first that is not a plain column of the file, or whose order is not the one that Parquet defines.

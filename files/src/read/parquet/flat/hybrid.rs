@@ -12,7 +12,7 @@ use pagestore_rows::arrow::util::bit_chunk_iterator::UnalignedBitChunk;
 use super::leb128;
 use super::unpack::{unpack, word_at};
 
-pub(super) struct Hybrid {
+pub(crate) struct Hybrid {
     bytes: Bytes,
     next_header: usize,
     width: usize,
@@ -32,11 +32,11 @@ enum Run {
 
 impl Hybrid {
     /// For values of `width` bits.
-    pub(super) fn new(bytes: Bytes, width: u8) -> Option<Self> {
+    pub(crate) fn new(bytes: Bytes, width: u8) -> Option<Self> {
         (width <= 32).then_some(Self { bytes, next_header: 0, width: width.into(), run: Run::Repeated(0), left: 0 })
     }
 
-    pub(super) fn read(&mut self, mut values: &mut [u32]) -> Option<()> {
+    pub(crate) fn read(&mut self, mut values: &mut [u32]) -> Option<()> {
         while !values.is_empty() {
             let count = self.take(values.len())?;
             let front = values.split_off_mut(..count)?;

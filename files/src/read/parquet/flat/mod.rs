@@ -26,9 +26,10 @@ use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use self::hybrid::Hybrid;
+pub(super) use self::hybrid::Hybrid;
 use self::numbers::Numbers;
 use self::strings::Strings;
+pub(super) use self::unpack::unpack;
 use super::MAX_BATCH_ROWS;
 use super::pages::pages_of;
 use crate::read::shared_file::SharedFile;

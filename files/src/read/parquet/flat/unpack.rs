@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 /// Fills `values` with the numbers of `width` bits in `bytes`, from the one at `first` on.
-pub(super) fn unpack(bytes: &[u8], width: usize, first: usize, values: &mut [u32]) {
+pub(crate) fn unpack(bytes: &[u8], width: usize, first: usize, values: &mut [u32]) {
     // Eight numbers take whole bytes.
     let (head, rest) = values.split_at_mut((first.next_multiple_of(8) - first).min(values.len()));
     portable(bytes, width, first, head);
