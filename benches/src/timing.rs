@@ -54,7 +54,7 @@ impl Settings {
 }
 
 impl Expected {
-    fn check(self, batches: Batches) -> Result<()> {
+    pub(crate) fn check(self, batches: Batches) -> Result<()> {
         let (mut digest, mut last_row) = (Digest::default(), None::<RecordBatch>);
         for batch in batches {
             let mut batch = batch?;

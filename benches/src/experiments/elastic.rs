@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use pagestore_aggregate::{Aggregate, Function};
 use pagestore_join::{Join, JoinKey, Side};
-use pagestore_lab::internal::{Figure, Panel, mib};
+use pagestore_lab::internal::{Figure, Panel, median, mib};
 use pagestore_rows::{Batches, BufferManager, Discard, Result};
 use pagestore_sort::Sort;
 
@@ -14,7 +14,7 @@ use crate::Settings;
 use crate::digest::Digest;
 use crate::generator::{Shape, Table};
 use crate::report::Report;
-use crate::timing::{Expected, manager};
+use crate::timing::{Expected, manager, timed};
 
 const LARGE: usize = 1 << 30;
 const SMALL: usize = 64 << 20;
@@ -51,10 +51,21 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
 
     let mut panels = Vec::new();
     for (name, expected, job) in jobs {
-        let [large, small] = [LARGE, SMALL].map(|budget| {
-            settings.time(budget, |pages| job(pages, table.stream())?.drain(&settings.driver(), &mut Discard))
-        });
-        let resized = settings.time_job(LARGE, expected, |pages| job(pages, resizing(pages, &table)))?;
+        let start =
+            |pages: &_, is_resized| job(pages, if is_resized { resizing(pages, &table) } else { table.stream() });
+        expected.check(start(&manager(LARGE)?, true)?.driven_by(settings.driver()))?;
+        // The three take turns, so that a drift in the machine's speed touches all alike.
+        let mut seconds = [(); 3].map(|()| Vec::new());
+        for _ in 0..settings.repeats() {
+            for ((budget, is_resized), own) in
+                [(LARGE, false), (SMALL, false), (LARGE, true)].into_iter().zip(&mut seconds)
+            {
+                let pages = manager(budget)?;
+                let (outcome, taken) = timed(|| start(&pages, is_resized)?.drain(&settings.driver(), &mut Discard));
+                own.push(outcome.map(|()| taken)?);
+            }
+        }
+        let [large, small, resized] = seconds.map(median);
 
         let pages = manager(LARGE)?;
         let samples =
@@ -71,7 +82,7 @@ pub(super) fn run(settings: &Settings) -> Result<()> {
         let fallen = cut.iter().find(has_fallen).or(cut.last()).map_or(0.0, |sample| sample[0] - cut_at);
         let after =
             cut.iter().filter(|sample| sample[0] - cut_at >= fallen).map(|sample| sample[2]).fold(0.0, f64::max);
-        report.add(&[&name], &[large?.seconds, small?.seconds, resized.seconds, before, after, fallen])?;
+        report.add(&[&name], &[large, small, resized, before, after, fallen])?;
     }
     report.finish(Figure::new("A budget that is cut from 1 GiB to 64 MiB, and restored", panels))
 }

@@ -117,3 +117,19 @@ fn a_long_row_group_is_read_in_pieces_and_its_footer_gives_the_range() {
     assert_eq!(batches.facts(0), Facts::default().with_range(-5..=733_328));
     assert_eq!(batches.concat().unwrap(), batch);
 }
+
+#[test]
+#[ignore = "it wants a folder of other people's files in PARQUET_FOLDER"]
+fn the_files_of_a_folder_give_the_same_rows_both_ways() {
+    let folder = std::fs::read_dir(std::env::var("PARQUET_FOLDER").unwrap()).unwrap();
+    let mut compared = 0;
+    for path in folder.map(|entry| entry.unwrap().path()).filter(|path| path.extension() == Some("parquet".as_ref())) {
+        for is_compact in [false, true] {
+            let [own, oracle] = read_both_ways(&path, is_compact).map(Result::ok);
+            assert!(own == oracle, "{path:?}");
+            compared += usize::from(own.is_some());
+        }
+    }
+    println!("{compared} readings agree");
+    assert!(compared > 0);
+}

@@ -53,7 +53,9 @@ impl Pool {
         let mut shared = self.lock();
         let bytes = self.ledger.collect(STEP_BYTES);
         shared.being_collected += bytes;
-        let mut shared = self.make_room(shared, bytes).inspect_err(|_| {
+        // The next step's writes go on while this one's frames are given back.
+        let started = self.write_for(shared, bytes + self.ledger.owed().min(bytes));
+        let mut shared = started.and_then(|shared| self.make_room(shared, bytes)).inspect_err(|_| {
             let mut shared = self.lock();
             shared.being_collected -= bytes;
             self.ledger.restore(bytes);

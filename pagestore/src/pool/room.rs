@@ -116,6 +116,18 @@ impl Pool {
         Ok(shared)
     }
 
+    /// Starts all writes that room for `bytes` takes. The device is faster with several at once.
+    pub(super) fn write_for<'a>(&'a self, mut shared: Locked<'a>, bytes: usize) -> Result<Locked<'a>> {
+        for _ in 0..bytes.div_ceil(self.batch_pages() * PAGE_SIZE) {
+            let coming = shared.headroom() + (shared.arena.free_count() + shared.pages_being_written) * PAGE_SIZE;
+            if coming >= bytes || !shared.victims.should_search_early() {
+                break;
+            }
+            shared = self.evict_batch(shared)?;
+        }
+        Ok(shared)
+    }
+
     /// Takes one step towards a free frame, or fails if there is none to take.
     fn reclaim<'a>(&'a self, shared: Locked<'a>, wanted_bytes: usize) -> Result<Locked<'a>> {
         // Another thread is about to add frames.
