@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::budget::Charge;
 use crate::swizzling::Unswizzler;
 use crate::{BufferManager, Error, Memory, PageList, PinnedPage, Result, page};
 
@@ -28,6 +29,15 @@ pub fn free_together(pages: Vec<PinnedPage>) {
 /// `unswizzler` gets each page that is pushed onto `list` from now on, just before that page is written.
 pub fn unswizzle_with(list: &mut PageList, unswizzler: Unswizzler) {
     list.unswizzler = Some(unswizzler);
+}
+
+/// Makes room for `bytes` on the heap until the result is dropped, and asks for no promise. It is for the copies of a very
+/// long row, which the operator that holds the row has been granted.
+///
+/// # Errors
+/// If so much cannot be evicted.
+pub fn make_room(pages: &BufferManager, bytes: usize) -> Result<impl Sized + use<>> {
+    Charge::new(pages.pool(), bytes)
 }
 
 /// For a job that knows better than the manager what budget is `needed`.

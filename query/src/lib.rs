@@ -13,6 +13,7 @@ mod signals;
 mod spill;
 pub mod syntax;
 
+pub use allocator::Purging;
 pub use budget::budget_or_default;
 pub use failure::{Failure, too_small};
 pub use file_args::{ColumnTypes, READERS_OUTSIDE_BUDGET, Reading, Writing, location, location_of, typed};

@@ -69,6 +69,6 @@ pub mod internal {
     pub use crate::types::categories::Categories;
     pub use crate::types::dictionaries::dictionary_of;
     pub use crate::types::names::nearest_names;
-    pub use crate::types::nested::{children, is_leaf, map_children, map_leaves};
+    pub use crate::types::nested::{children, fixed_list_bytes, is_leaf, map_children, map_leaves};
     pub use crate::types::unordered::UNORDERED;
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use pagestore_rows::arrow::array::{DictionaryArray, Int32Array, ListArray, StructArray};
 use pagestore_rows::arrow::buffer::OffsetBuffer;
-use pagestore_rows::arrow::datatypes::Field;
+use pagestore_rows::arrow::datatypes::{DataType, Field};
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterPropertiesBuilder, WriterVersion};
 use parquet::file::reader::{FileReader, SerializedFileReader};
@@ -112,6 +112,41 @@ fn values_that_grow_late_or_expand_finish_on_a_small_budget() {
 }
 
 #[test]
+fn what_a_file_stores_in_few_bytes_counts_as_what_it_becomes() {
+    let folder = Folder::new();
+    let vectors = DataType::new_fixed_size_list(DataType::Float32, 1536, true);
+    let nulls = |rows: Range<usize>| pagestore_rows::arrow::array::new_null_array(&vectors, rows.len());
+    folder.write_all("nulls.parquet", snappy(), batches(0..20_000, 500, nulls));
+    let words = |rows: Range<usize>| match rows.start {
+        0 => lists(strings(0..1, 500_000, 1), 1),
+        _ => lists(strings(0..2000, 1, 50), 2000),
+    };
+    folder.write_all("words.parquet", snappy(), batches(0..200, 1, words));
+    for (name, rows) in [("nulls", 20_000), ("words", 200)] {
+        assert_eq!(folder.run_within(&format!("sort|{name}.parquet|--by|k|--discard"), 16, rows), 16, "{name}");
+    }
+}
+
+#[test]
+fn what_the_reader_frees_leaves_the_process_before_pages_take_its_place() {
+    let (folder, rows) = (Folder::new(), 3000);
+    let text = |row: usize| if row < rows - 60 { "a".into() } else { format!("{row:05}").repeat(2000) };
+    let texts: ArrayRef = Arc::new(StringArray::from_iter_values((0..rows).map(text)));
+    let columns = (0..200).map(|at| (format!("c{at}"), texts.clone())).chain([("k".into(), keys(0..rows))]);
+    folder.write_all("wide.parquet", snappy(), [RecordBatch::try_from_iter(columns).unwrap()]);
+    folder.run_within("sort|wide.parquet|--by|k|--discard", 32, rows);
+}
+
+#[test]
+fn a_long_value_is_written_within_the_budget() {
+    let folder = Folder::new();
+    folder.write_all("long.parquet", snappy(), batches(0..1, 1, |rows| strings(rows, 40 << 20, 1)));
+    for format in ["parquet", "arrow", "csv"] {
+        folder.run_within(&format!("sort|long.parquet|--by|k|-o|out.{format}"), 220, 1);
+    }
+}
+
+#[test]
 fn a_large_page_is_refused_before_it_is_read() {
     let folder = Folder::new();
     // The largest chunk has small pages, and two others have ever larger ones.
@@ -144,8 +179,23 @@ fn footers_take_little_however_many_they_are() {
 }
 
 #[test]
+fn files_that_differ_in_their_columns_share_what_is_kept_of_them() {
+    let folder = Folder::new();
+    for kind in 0..100 {
+        let names = (0..20).map(|at| format!("c{at}")).chain([format!("extra{kind}")]);
+        let batch = RecordBatch::try_from_iter(names.map(|name| (name, keys(0..2)))).unwrap();
+        folder.write_all(&format!("many/0-{kind}.parquet"), snappy(), [batch]);
+        for copy in 1..40 {
+            let [from, to] = [0, copy].map(|copy| folder.path(&format!("many/{copy}-{kind}.parquet")));
+            std::fs::hard_link(from, to).unwrap();
+        }
+    }
+    folder.run_within("sort|many|--by|c0|--discard", 16, 8000);
+}
+
+#[test]
 fn row_groups_grow_once_the_footer_is_long() {
-    let (folder, rows) = (Folder::new(), 100_000);
+    let (folder, rows) = (Folder::new(), 150_000);
     let wide =
         RecordBatch::try_from_iter((0..100).map(|at| (format!("c{at}"), keys(at * rows..(at + 1) * rows)))).unwrap();
     folder.write("wide.parquet", &wide);

@@ -1,5 +1,6 @@
 //! Where one file has each of its table's columns.
 
+use std::collections::HashMap;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -23,6 +24,9 @@ pub(super) struct Origins {
     others: Vec<(usize, Origin)>,
 }
 
+/// The ways in which the files so far store the columns.
+pub(super) type Arrangements = HashMap<Vec<Option<usize>>, Arc<[Origin]>>;
+
 impl Origin {
     pub(super) fn place(&self) -> Option<usize> {
         if let Self::Stored(place) = self { Some(*place) } else { None }
@@ -34,13 +38,12 @@ impl Origin {
 }
 
 impl Origins {
-    /// `neighbour` is those of the file before.
-    pub(super) fn new(mut all: Vec<Origin>, neighbour: Option<&Self>) -> Self {
+    pub(super) fn new(mut all: Vec<Origin>, known: &mut Arrangements) -> Self {
         let is_other = |(_, origin): &(usize, &mut Origin)| !matches!(origin, Origin::Stored(_) | Origin::Absent);
         let others = all.iter_mut().enumerate().filter(is_other);
         let others = others.map(|(column, origin)| (column, std::mem::replace(origin, Origin::Absent))).collect();
-        let same = neighbour.filter(|other| other.stored.iter().map(Origin::place).eq(all.iter().map(Origin::place)));
-        Self { stored: same.map_or_else(|| all.into(), |same| same.stored.clone()), others }
+        let stored = known.entry(all.iter().map(Origin::place).collect()).or_insert_with(|| all.into());
+        Self { stored: stored.clone(), others }
     }
 
     /// `column` was absent.

@@ -190,7 +190,7 @@ fn worst_refusal(members: &[Member], request: &Request) -> Option<Error> {
     let largest = |member: &Member| member.file.largest_piece(&member.plan(request).ok()?.0).ok();
     let (bytes, member) =
         members.iter().filter_map(|member| Some((largest(member)?, member))).max_by_key(|(bytes, _)| *bytes)?;
-    (bytes > refused).then(|| request.gate.refusal(member.location.name(), "reading a row group", bytes))
+    (bytes > refused).then(|| request.gate.refusal(member.location.name(), "reading its largest part", bytes))
 }
 
 fn tasks_of(member: &Member, wanted: &Request) -> Box<dyn Iterator<Item = Task> + Send> {

@@ -11,7 +11,7 @@ use pagestore_rows::{Error, Result};
 
 use super::member::Member;
 use super::open_input::Column;
-use super::origins::{Origin, Origins};
+use super::origins::{Arrangements, Origin, Origins};
 use super::partitions::{self, PathValues};
 use super::text::{TextFile, TextTable};
 use super::{Location, OpenInput, TableFile, failure};
@@ -39,12 +39,14 @@ pub(super) struct TableBuilder {
     pub(super) text: TextTable,
     /// A file of text gets its origins when all columns are known.
     members: Vec<(Member, Option<Arc<TextFile>>, PathValues)>,
+    arrangements: Arrangements,
 }
 
 impl TableBuilder {
     pub(super) fn new(first_path: &Path, options: &TextOptions) -> Self {
-        let (fields, are_all_null, metadata, members) = Default::default();
-        Self { first_path: first_path.into(), fields, are_all_null, metadata, text: TextTable::new(options), members }
+        let (fields, are_all_null, metadata, members, arrangements) = Default::default();
+        let (first_path, text) = (first_path.into(), TextTable::new(options));
+        Self { first_path, fields, are_all_null, metadata, text, members, arrangements }
     }
 
     pub(super) fn add_text(&mut self, file: Arc<TextFile>, location: Location, path_values: PathValues) {
@@ -89,7 +91,7 @@ impl TableBuilder {
             self.are_all_null.push(is_all_null(place));
         }
         metadata::merge(self.metadata.get_or_insert_with(|| schema.metadata().clone()), schema.metadata());
-        let origins = Origins::new(origins, self.members.last().map(|(member, ..)| &member.origins));
+        let origins = Origins::new(origins, &mut self.arrangements);
         self.members.push((Member { file, location, origins }, None, path_values));
         Ok(())
     }
@@ -125,7 +127,7 @@ impl TableBuilder {
                     Some(_) if is_in_text[column] => Origin::Stored(column),
                     _ => Origin::Absent,
                 };
-                member.origins = Origins::new(places.map(origin).collect(), members.last().map(|last| &last.origins));
+                member.origins = Origins::new(places.map(origin).collect(), &mut self.arrangements);
             }
             member.add_path_values(&names, path_values);
             members.push(member);

@@ -5,6 +5,7 @@ mod display;
 mod draft;
 mod ipc;
 mod json;
+mod long_values;
 mod parquet;
 mod partitioned;
 mod target;
@@ -23,6 +24,7 @@ pub use self::display::formatter;
 use self::ipc::IpcSink;
 use self::json::JsonEncoder;
 pub(crate) use self::json::push_json_string;
+use self::long_values::LongValues;
 use self::parquet::ParquetSink;
 use self::partitioned::PartitionedOutput;
 pub use self::target::{Target, is_stream};
@@ -195,7 +197,7 @@ impl Output {
 impl Style {
     fn open(&self, pages: &BufferManager, target: Target, schema: &SchemaRef) -> Result<Box<dyn TableSink>> {
         let compression = self.compression;
-        Ok(match (self.format, self.csv) {
+        let sink: Box<dyn TableSink> = match (self.format, self.csv) {
             (_, Some(style)) => {
                 let header = if self.has_header { style.header(schema) } else { Vec::new() };
                 Box::new(TextSink::new(pages, target, header, CsvEncoder::new(style, schema.clone()), compression)?)
@@ -207,7 +209,8 @@ impl Style {
                 Box::new(ParquetSink::new(pages, target, for_file(schema), compression, &self.order)?)
             }
             (format, _) => Box::new(IpcSink::new(pages, target, for_file(schema), format, compression)?),
-        })
+        };
+        Ok(Box::new(LongValues::new(pages, sink)))
     }
 }
 

@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use super::{BATCH_BYTES, batch_of, for_each_cut};
 use crate::row::{Column, ColumnKind, Layout, Rows, copy_long};
 use crate::types::dictionaries::{max_rows, with_dictionaries};
-use crate::types::value_type;
+use crate::types::{fixed_list_bytes, value_type};
 use crate::{Error, Result};
 
 const MAX_BATCH_ROWS: usize = 8192;
@@ -21,7 +21,11 @@ impl Layout {
     /// The most rows to turn into one batch.
     pub fn batch_rows(&self) -> usize {
         let capacities = (0..self.fields().len()).map(|index| max_rows(self.stored_field(index).data_type()));
-        capacities.fold((BATCH_BYTES / self.row_bytes()).clamp(1, MAX_BATCH_ROWS), usize::min)
+        let lists = self.fields().iter().map(|field| fixed_list_bytes(field.data_type()));
+        capacities.fold(
+            (BATCH_BYTES / lists.fold(self.row_bytes(), usize::saturating_add)).clamp(1, MAX_BATCH_ROWS),
+            usize::min,
+        )
     }
 }
 

@@ -13,7 +13,7 @@ pub use categories::has_categories;
 pub use floats::{canonical_floats, has_floats};
 pub use names::{find_column, find_columns};
 pub use nested::{any_field, map_fields};
-pub(crate) use nested::{children, depth, map_children};
+pub(crate) use nested::{children, depth, fixed_list_bytes, map_children};
 pub use stand_in::StandIn;
 pub use unordered::expect_order;
 

@@ -27,6 +27,20 @@ pub fn children(data_type: &DataType) -> Vec<&FieldRef> {
     }
 }
 
+/// What the lists of a fixed size in one value take in an array. They do so even where they are NULL.
+pub fn fixed_list_bytes(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::FixedSizeList(item, size) => {
+            let own = item.data_type().primitive_width().unwrap_or(size_of::<u128>());
+            own.max(fixed_list_bytes(item.data_type())).saturating_mul(*size as usize)
+        }
+        DataType::Struct(fields) => {
+            fields.iter().map(|field| fixed_list_bytes(field.data_type())).fold(0, usize::saturating_add)
+        }
+        _ => 0,
+    }
+}
+
 /// How many levels of nested types there are, or `most` if there are more.
 pub(crate) fn depth(data_type: &DataType, most: usize) -> usize {
     let inner = children(data_type).into_iter().take_while(|_| most > 0);

@@ -80,15 +80,19 @@ impl IpcFile {
         })
     }
 
-    /// A file that cannot be read has no count. Reading its rows will say why.
-    fn count_rows(&self) -> Option<u64> {
+    /// Shows `each` the header of every message, unless the file cannot be read. Reading its rows will then say why.
+    fn scan(&self, mut each: impl FnMut(&Header)) -> Option<()> {
         let mut messages = self.contents.location.is_repeatable().then(|| self.messages(Contents::peek))?.ok()?;
-        let mut rows = 0_u64;
         while let Some(header) = messages.next_header().ok()? {
-            rows = rows.saturating_add(header.rows().unwrap_or(0));
+            each(&header);
             messages.skip_body(&header).ok()?;
         }
-        Some(rows)
+        Some(())
+    }
+
+    fn count_rows(&self) -> Option<u64> {
+        let mut rows = 0_u64;
+        self.scan(|header| rows = rows.saturating_add(header.rows().unwrap_or(0))).map(|()| rows)
     }
 }
 
@@ -126,6 +130,12 @@ impl TableFile for IpcFile {
 
     fn memory(&self, _: &Request) -> Result<Needs> {
         Ok(Needs { shared: self.contents.memory(), each_worker: self.batch_bytes + SLICE_BYTES })
+    }
+
+    fn largest_piece(&self, _: &Request) -> Result<usize> {
+        let mut largest = 0;
+        self.scan(|header| largest = largest.max(header.body_bytes));
+        Ok(largest)
     }
 
     fn parts(self: Arc<Self>, request: &Arc<Request>) -> Result<Parts> {

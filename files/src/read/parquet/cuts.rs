@@ -24,6 +24,7 @@ const MAX_STRETCHES: usize = 16;
 
 /// What a value takes in a batch beside its bytes: an offset or a view, and its levels.
 const VALUE_BYTES: usize = 16;
+const SHORT_ENTRY_BYTES: usize = 2 * VALUE_BYTES;
 const LEVELS_AT_ONCE: usize = 1024;
 
 pub(super) struct Cuts {
@@ -96,7 +97,8 @@ impl Scale {
         if has_prefixes || is_repeated && (has_bytes || decoded_bytes(chunk) > BATCH_BYTES) {
             return self.weigh_pages(file, chunk, copies_entries);
         }
-        let longest_entry = if copies_entries { longest_entry(&pages_of(file, chunk).ok()?.next()?.ok()?)? } else { 0 };
+        let longest_entry = || entry_lengths(&pages_of(file, chunk).ok()?.next()?.ok()?).max();
+        let longest_entry = copies_entries.then(longest_entry).flatten().unwrap_or(0) as usize;
         if !has_bytes || place.is_small() {
             self.add(self.group_rows, longest_entry.max(decoded_bytes(chunk) / self.group_rows.max(1)));
             return Some(());
@@ -110,17 +112,18 @@ impl Scale {
 
     fn weigh_pages(&mut self, file: &Arc<SharedFile>, chunk: &ColumnChunkMetaData, copies_entries: bool) -> Option<()> {
         let column = chunk.column_descr();
-        let (mut entry_bytes, mut open_row) = (0, None);
+        let (mut entries, mut open_row) = (Vec::new(), None);
         for page in pages_of(file, chunk).ok()? {
             let page = page.ok()?;
             if page.is_dictionary_page() {
-                entry_bytes = if copies_entries { longest_entry(&page)? } else { 0 };
+                entries = if copies_entries { entry_lengths(&page).collect() } else { Vec::new() };
                 continue;
             }
             let count = page.num_values() as usize;
-            let (repetitions, values) = split(&page, column.max_rep_level() > 0, column.max_def_level() > 0)?;
+            let [repetitions, definitions, values] = split(&page, column.max_rep_level(), column.max_def_level())?;
+            let is_coded = matches!(page.encoding(), Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY);
             let own_bytes = match page.encoding() {
-                Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => entry_bytes,
+                _ if is_coded => entries.iter().max().map_or(0, |&longest| longest as usize),
                 Encoding::DELTA_BYTE_ARRAY => longest_with_prefix(&values, count)?,
                 _ => values.len() / count.max(1),
             };
@@ -129,15 +132,25 @@ impl Scale {
                 self.add(count, value_bytes);
                 continue;
             }
-            // A row starts at each level of zero, and may go on in the next page.
-            let mut levels = Hybrid::new(repetitions, column.max_rep_level().ilog2() as u8 + 1)?;
-            let mut some = [0; LEVELS_AT_ONCE];
+            // One long entry would count for every value of a list, so then each value is looked up.
+            let mut codes = None;
+            if is_coded && own_bytes > SHORT_ENTRY_BYTES {
+                let definitions = levels(definitions, column.max_def_level())?;
+                codes = Some((definitions, Hybrid::new(values.slice(1.min(values.len())..), *values.first()?)?));
+            }
+            let mut repetitions = levels(repetitions, column.max_rep_level())?;
+            let (mut some, mut sizes) = ([0; LEVELS_AT_ONCE], [value_bytes; LEVELS_AT_ONCE]);
             for done in (0..count).step_by(LEVELS_AT_ONCE) {
                 let some = &mut some[..LEVELS_AT_ONCE.min(count - done)];
-                levels.read(some)?;
-                for &level in &*some {
+                if let Some((definitions, codes)) = &mut codes {
+                    definitions.read(some)?;
+                    look_up(some, column.max_def_level() as u32, (codes, &entries), &mut sizes)?;
+                }
+                // A row starts at each level of zero, and may go on in the next page.
+                repetitions.read(some)?;
+                for (&level, &size) in some.iter().zip(&sizes) {
                     open_row.take_if(|_| level == 0).into_iter().for_each(|bytes| self.add(1, bytes));
-                    open_row = Some(open_row.unwrap_or(0_usize).saturating_add(value_bytes));
+                    open_row = Some(open_row.unwrap_or(0_usize).saturating_add(size));
                 }
             }
         }
@@ -158,17 +171,38 @@ impl Scale {
 }
 
 /// Of a dictionary of bytes. Any other page has none.
-fn longest_entry(page: &Page) -> Option<usize> {
-    let (mut rest, mut longest) = (if page.is_dictionary_page() { &page.buffer()[..] } else { &[] }, 0);
-    while let Some((&length, after)) = rest.split_first_chunk() {
-        let length = u32::from_le_bytes(length) as usize;
-        (rest, longest) = (after.get(length..)?, longest.max(length));
-    }
-    Some(longest)
+fn entry_lengths(page: &Page) -> impl Iterator<Item = u32> {
+    let mut rest = if page.is_dictionary_page() { &page.buffer()[..] } else { &[] };
+    std::iter::from_fn(move || {
+        let (&length, after) = rest.split_first_chunk()?;
+        rest = after.get(u32::from_le_bytes(length) as usize..)?;
+        Some(u32::from_le_bytes(length))
+    })
 }
 
-/// The repetition levels of a data page, and its values.
-fn split(page: &Page, is_repeated: bool, is_optional: bool) -> Option<(Bytes, Bytes)> {
+/// Gives `sizes` the bytes of the values with these `definitions`. Only one at the `deepest` level has a code.
+fn look_up(
+    definitions: &[u32],
+    deepest: u32,
+    (codes, entries): (&mut Hybrid, &[u32]),
+    sizes: &mut [usize],
+) -> Option<()> {
+    let mut some = [0; LEVELS_AT_ONCE];
+    codes.read(&mut some[..definitions.iter().filter(|&&level| level == deepest).count()])?;
+    let mut some = some.into_iter();
+    for (size, &level) in sizes.iter_mut().zip(definitions) {
+        let length = if level == deepest { *entries.get(some.next()? as usize)? } else { 0 };
+        *size = VALUE_BYTES.max(length as usize);
+    }
+    Some(())
+}
+
+fn levels(bytes: Bytes, greatest: i16) -> Option<Hybrid> {
+    Hybrid::new(bytes, greatest.checked_ilog2()? as u8 + 1)
+}
+
+/// The repetition levels of a data page, its definition levels, and its values.
+fn split(page: &Page, max_repetition: i16, max_definition: i16) -> Option<[Bytes; 3]> {
     let mut rest = page.buffer().clone();
     let mut take = |is_there: bool, stated: Option<u32>| {
         let (start, length) = match stated {
@@ -184,9 +218,9 @@ fn split(page: &Page, is_repeated: bool, is_optional: bool) -> Option<(Bytes, By
         }
         _ => None,
     };
-    let repetitions = take(is_repeated, stated.map(|lengths| lengths.0))?;
-    take(is_optional, stated.map(|lengths| lengths.1))?;
-    Some((repetitions, rest))
+    let repetitions = take(max_repetition > 0, stated.map(|lengths| lengths.0))?;
+    let definitions = take(max_definition > 0, stated.map(|lengths| lengths.1))?;
+    Some([repetitions, definitions, rest])
 }
 
 /// A bound on up to `count` values, which are stored as the lengths of their prefixes, of their rests, and those rests.

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use pagestore_rows::Result;
 use pagestore_rows::arrow::array::{ArrayRef, AsArray, new_empty_array};
 use pagestore_rows::arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use pagestore_rows::internal::fixed_list_bytes;
 use pagestore_rows::internal::map_leaves;
 use pagestore_rows::memory::Ratio;
 use pagestore_rows::types::{any_field, has_categories};
@@ -86,7 +87,10 @@ impl ParquetFile {
 
     /// The rows of a usual batch of `columns`, and the most that a batch takes.
     fn batch_size(&self, columns: &[usize]) -> (usize, usize) {
-        let row_bytes = self.summary.lock().leaves_of(columns).map(|(_, leaf)| leaf.bytes_per_row + 16).sum::<usize>();
+        let summary = self.summary.lock();
+        let stored = summary.leaves_of(columns).map(|(_, leaf)| leaf.bytes_per_row + 16).sum::<usize>();
+        let lists = columns.iter().map(|&column| fixed_list_bytes(summary.fields[column].data_type()));
+        let row_bytes = lists.fold(0, usize::saturating_add).max(stored);
         let rows = (BATCH_BYTES / row_bytes.max(1)).clamp(1, MAX_BATCH_ROWS);
         (rows, rows * row_bytes)
     }

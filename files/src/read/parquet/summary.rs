@@ -1,6 +1,8 @@
 //! What is kept of the footers until the rows are read. Files with the same columns have one summary together, so
 //! that many files take little more memory than one.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use pagestore_rows::arrow::datatypes::{Fields, Schema};
@@ -15,9 +17,6 @@ use super::headers::Chunk;
 use super::pages::{decoded_bytes, has_small_dictionary};
 use super::{is_utf8, null_count};
 use crate::read::{ColumnFacts, Location, union_of};
-
-/// A file is compared with the summaries of so many other schemas.
-const RECENT: usize = 16;
 
 pub(super) struct Summary {
     pub(super) fields: Fields,
@@ -34,9 +33,9 @@ pub(super) struct Leaf {
     pub(super) largest_chunk: (Chunk, Arc<Location>),
 }
 
-/// Those of one table.
+/// Those of one table, by their fields and their number of leaves.
 #[derive(Default)]
-pub(crate) struct Summaries(Vec<Arc<Mutex<Summary>>>);
+pub(crate) struct Summaries(HashMap<(Fields, usize), Arc<Mutex<Summary>>>);
 
 impl Summary {
     /// Of one slice of a footer.
@@ -105,12 +104,13 @@ impl Summary {
 impl Summaries {
     /// The summary that now includes `own`, and whether it is new.
     pub(super) fn add(&mut self, own: Summary) -> (Arc<Mutex<Summary>>, bool) {
-        let is_alike = |known: &Summary| known.fields == own.fields && known.leaves.len() == own.leaves.len();
-        if let Some(known) = self.0.iter().rev().take(RECENT).find(|known| is_alike(&known.lock())) {
-            known.lock().add(own);
-            return (known.clone(), false);
+        match self.0.entry((own.fields.clone(), own.leaves.len())) {
+            Entry::Occupied(known) => {
+                known.get().lock().add(own);
+                (known.get().clone(), false)
+            }
+            Entry::Vacant(place) => (place.insert(Arc::new(Mutex::new(own))).clone(), true),
         }
-        (self.0.push_mut(Arc::new(Mutex::new(own))).clone(), true)
     }
 }
 
