@@ -19,7 +19,7 @@ pub use crate::samples::samples;
 pub fn start(target: &str) {
     // libFuzzer's hook would also abort on the panics of Arrow's decoder, which the reader turns into errors.
     std::panic::set_hook(Box::new(|panic| eprintln!("{panic}")));
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").join(target);
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("corpus/read_{target}"));
     for (number, sample) in samples(target).into_iter().enumerate() {
         fs::write(corpus.join(format!("sample-{number}")), sample).expect("cargo-fuzz has made the folder");
     }
