@@ -11,11 +11,8 @@ use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterPropertiesBuilder, WriterVersion};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
-use crate::process::watch_peak_mib;
+use crate::process::{ALLOWANCE_MIB, watch_peak_mib};
 use crate::*;
-
-/// An unoptimized binary has 8 MiB more of its code in memory.
-const ALLOWANCE_MIB: usize = if cfg!(debug_assertions) { 32 + 8 } else { 32 };
 
 impl Folder {
     fn write_all(

@@ -9,6 +9,8 @@ fn a_header_is_not_taken_for_a_title() {
     for (name, text, rows) in [
         ("x.csv", "name,,score\nann,x,NA\nbob,y,4\n", 2),
         ("x.csv", "#,shop\nA1,north\n3,south\n", 2),
+        ("x.csv", "\"\"\nann\nbob\n", 2),
+        ("x.csv", "\"\",\"\"\n\"name\",\"n\"\n\"ann\",\"1\"\n", 1),
         ("x.csv", "code,\nb7,\na1,\n", 2),
         ("x.tsv", "name\nDoe, Jane\nRoe, Rick\nSmith, John\n", 3),
         ("x.csv", "tags\na|b\nc|d\ne|f\n", 3),
@@ -24,6 +26,13 @@ fn a_header_is_not_taken_for_a_title() {
         let folder = Folder::new();
         folder.save(name, text);
         assert_eq!(folder.output(&COUNT.replace("x.csv", name)), format!("n\n{rows}\n"), "{text}");
+    }
+}
+
+#[test]
+fn a_first_row_of_nulls_counts_without_a_header() {
+    for text in ["\"\"\n1\n", "\"\",\n1,2\n"] {
+        assert_eq!(Folder::with_text(text).output(&format!("{COUNT}|--no-header")), "n\n2\n", "{text}");
     }
 }
 

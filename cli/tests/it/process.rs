@@ -13,6 +13,9 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::*;
 
+/// An unoptimized binary has 8 MiB more of its code in memory.
+pub const ALLOWANCE_MIB: usize = if cfg!(debug_assertions) { 32 + 8 } else { 32 };
+
 fn peak_mib(mut child: Child) -> usize {
     let peak = watch_peak_mib(&mut child);
     assert!(child.wait().unwrap().success());
@@ -129,7 +132,9 @@ fn the_default_budget_fits_a_limit_on_address_space() {
 fn many_partitions_keep_to_the_budget_and_to_few_descriptors() {
     let folder = Folder::with_big_file();
     let job = "aggregate|big.parquet|--by|substr(text, 1, 3) as first, text, k|--partition-by|first|-o|parts";
-    assert!(peak_mib(folder.start("ulimit -n 32", &format!("{job}|--memory|32MiB|--stats|s.json"))) <= 32 + 32);
+    assert!(
+        peak_mib(folder.start("ulimit -n 32", &format!("{job}|--memory|32MiB|--stats|s.json"))) <= 32 + ALLOWANCE_MIB
+    );
     assert!(!folder.text("s.json").contains("\"spill_bytes_written\": 0"));
     let totals = folder.output("aggregate|parts|--agg|count(distinct first) as parts, count(distinct k) as n");
     assert_eq!(totals, "parts,n\n1000,400000\n");

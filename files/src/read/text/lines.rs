@@ -35,7 +35,7 @@ pub(super) struct Lines {
 
 impl Lines {
     /// From `start` on. `text` is the whole file if `is_whole`.
-    pub(super) fn new(text: &str, start: usize, is_whole: bool, dialect: Dialect) -> Self {
+    pub(super) fn new(text: &str, start: usize, is_whole: bool, dialect: Dialect, has_header: bool) -> Self {
         let (mut splitter, mut cells) = (Splitter::new(dialect, text, start), Cells::new(text, 0));
         let (mut lines, mut fault, mut follows_a_gap) = (Vec::<Line>::new(), None, false);
         while !splitter.is_at_end() && lines.len() < ROWS && (lines.len() < 2 || splitter.position() < start + BYTES) {
@@ -52,7 +52,7 @@ impl Lines {
             let trimmed: Vec<String> = cells.cells.iter().map(|&cell| cells.text_of(cell).trim().into()).collect();
             let are_quoted: Vec<bool> = cells.cells.iter().map(|cell| cell.is_quoted()).collect();
             let is_empty = trimmed.iter().all(String::is_empty);
-            if !is_empty {
+            if !is_empty || lines.is_empty() && are_quoted.contains(&true) {
                 let (bytes, separator) = (&text.as_bytes()[row.start as usize..row.end as usize], dialect.separator);
                 let spaces = bytes.windows(2).filter(|pair| *pair == [separator, b' ']).count();
                 let is_padded =
@@ -61,6 +61,11 @@ impl Lines {
                 lines.push(Line { start, end, cells: trimmed, are_quoted, follows_a_gap, is_padded });
             }
             follows_a_gap = is_empty;
+        }
+        // Quotes make a first row of empty cells a row of NULLs, or the header of one column without a name.
+        let has_columns = lines.iter().any(|line| line.cells.len() > 1);
+        if lines.first().is_some_and(|first| first.filled() == 0 && has_header && has_columns) {
+            lines.remove(0);
         }
         let widths = lines.iter().map(|line| line.cells.len());
         let count = |width: usize| widths.clone().filter(|&other| other == width).count();

@@ -47,7 +47,7 @@ pub(super) fn find_table(text: &str, is_whole: bool, usual: u8, options: &TextOp
                 "the separator must be an ASCII character other than a quote or a line end",
             ));
         }
-        let table = Lines::new(text, start, is_whole, Dialect::new(separator, options));
+        let table = Lines::new(text, start, is_whole, Dialect::new(separator, options), options.header != Header::None);
         let is_first = options.header != Header::Found || options.skipped_lines.is_some() || options.has_row_names;
         Ok(Reading { top: if is_first || table.lines.is_empty() { Ok(0) } else { header::find(&table) }, table })
     };
