@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{ArrayRef, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
@@ -50,9 +50,13 @@ pub fn conformed(rows: Batches, schema: SchemaRef) -> Batches {
 }
 
 pub(crate) fn conform_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().zip(schema.fields());
-    let columns = columns.map(|(array, field)| conform(array.clone(), field.data_type()));
-    batch_of(schema, columns.collect::<Result<_>>()?, batch.num_rows())
+    conform_columns(batch.columns().to_vec(), schema, batch.num_rows())
+}
+
+/// A batch of `columns`, each cast to its type in `schema`.
+pub(crate) fn conform_columns(columns: Vec<ArrayRef>, schema: &SchemaRef, rows: usize) -> Result<RecordBatch> {
+    let columns = columns.into_iter().zip(schema.fields()).map(|(array, field)| conform(array, field.data_type()));
+    batch_of(schema, columns.collect::<Result<_>>()?, rows)
 }
 
 impl Widening {

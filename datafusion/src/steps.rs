@@ -11,10 +11,9 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use pagestore_rows::convert::batch_of;
 use pagestore_rows::{Batches, Result};
 
-use crate::compact::{Widening, compact_schema};
+use crate::compact::{Widening, compact_schema, conform_columns};
 use crate::exec::Plan;
 use crate::operators::{conform, evaluate};
 
@@ -51,8 +50,7 @@ pub(crate) fn apply(step: &Plan, rows: Batches) -> Batches {
         return rows.map_columns(schema.clone(), origins, move |batch| {
             let wide = widening.apply(&batch)?;
             let columns = expressions.iter().map(|own| evaluate(own, if own.is::<Column>() { &batch } else { &wide }));
-            let columns = columns.zip(schema.fields()).map(|(array, field)| conform(array?, field.data_type()));
-            batch_of(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
+            conform_columns(columns.collect::<Result<_>>()?, &schema, batch.num_rows())
         });
     }
     let Some(filter) = step.downcast_ref::<FilterExec>() else { return rows };

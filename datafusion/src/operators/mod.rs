@@ -22,7 +22,7 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use pagestore_rows::convert::{batch_of, widen_decimals};
+use pagestore_rows::convert::widen_decimals;
 use pagestore_rows::{Batches, BufferManager, Result};
 
 pub(crate) use self::functions::{keeps_all_values, makes_a_list};
@@ -30,7 +30,7 @@ use self::projection::Projection;
 pub(crate) use self::projection::evaluate;
 pub(crate) use self::sort::sort;
 pub use self::window::{may_have_filter, udf_of};
-use crate::compact::{compact_schema, conformed};
+use crate::compact::{compact_schema, conform_columns, conformed};
 use crate::exec::Plan;
 use crate::feed::Feeds;
 use crate::promises::Reliance;
@@ -83,9 +83,7 @@ impl Operator {
         };
         Ok(batches.map_batches(declared.clone(), move |batch| {
             let rows = batch.num_rows();
-            let columns = finish(batch)?.into_iter().zip(declared.fields());
-            let columns = columns.map(|(array, field)| conform(array, field.data_type()));
-            batch_of(&declared, columns.collect::<Result<_>>()?, rows)
+            conform_columns(finish(batch)?, &declared, rows)
         }))
     }
 

@@ -9,13 +9,13 @@ use datafusion::common::stats::Precision;
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::{Statistics, StatisticsArgs, StatisticsContext};
-use pagestore_rows::convert::{batch_of, substring};
+use pagestore_rows::convert::substring;
 use pagestore_rows::types::has_floats;
 use pagestore_rows::{Batches, Facts, Result};
 
 use super::floats::{self, Use};
 use super::{Expression, conform, decimals, substr};
-use crate::compact::{Widening, compact_schema};
+use crate::compact::{Widening, compact_schema, conform_columns};
 use crate::errors::from_datafusion;
 use crate::exec::{PagestoreExec, Plan};
 use crate::feed::ours_below;
@@ -126,11 +126,11 @@ impl Projection {
         let input = if self.has_facts { input } else { self.with_facts(input) };
         let batches = input.map_columns(schema.clone(), columns.iter().map(Computed::origin).collect(), move |batch| {
             let wide = widening.apply(&batch)?;
-            let columns = columns.iter().zip(schema.fields()).map(|(column, field)| match column.carried() {
-                Some(index) => conform(batch.column(index).clone(), field.data_type()),
+            let columns = columns.iter().map(|column| match column.carried() {
+                Some(index) => Ok(batch.column(index).clone()),
                 None => column.of(&wide),
             });
-            batch_of(&schema, columns.collect::<Result<_>>()?, batch.num_rows())
+            conform_columns(columns.collect::<Result<_>>()?, &schema, batch.num_rows())
         });
         let rows = self.statistics.as_ref().and_then(|statistics| statistics.num_rows.get_value());
         match rows {
