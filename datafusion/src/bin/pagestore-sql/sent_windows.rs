@@ -15,7 +15,7 @@ use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, create_udwf_window_expr};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowUDFExpr, create_udwf_window_expr};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
 use pagestore_datafusion::internal::{may_have_filter, udf_of};
 
@@ -87,19 +87,27 @@ fn spelled_out(call: &Call, input: &Schema) -> Result<Call> {
         return plan_err!("the FILTER of {} cannot be sent to a worker: leave out --workers", call.name());
     }
     let Some(udf) = udf_of(&**call) else { return Ok(call.clone()) };
-    // Only its debug form shows the two flags, at its end.
-    let shown = format!("{udf:?}");
-    let flags = shown.rsplit_once("is_reversed: ").map_or("", |(_, flags)| flags);
+    let Some((is_reversed, ignores_nulls)) = flags_of(udf) else {
+        return plan_err!("{} cannot be sent to a worker: leave out --workers", call.name());
+    };
     let (mut function, mut arguments) = (udf.fun().clone(), udf.args().to_vec());
-    if flags.starts_with("true") && ["lag", "lead", "nth_value"].contains(&function.name()) {
+    if is_reversed && ["lag", "lead", "nth_value"].contains(&function.name()) {
         arguments.resize(arguments.len().max(2), lit(1));
         arguments[1] = negated(&arguments[1])?;
     }
-    if flags.contains("ignore_nulls: true") {
+    if ignores_nulls {
         function = ignoring_nulls(function);
     }
     let udf = create_udwf_window_expr(&function, &arguments, input, call.name().into(), false)?;
     Ok(Arc::new(StandardWindowExpr::new(udf, call.partition_by(), call.order_by(), call.get_window_frame().clone())))
+}
+
+/// Whether `udf` is reversed, and whether it ignores NULLs. Only its debug form shows that, so a change there gives nothing.
+fn flags_of(udf: &WindowUDFExpr) -> Option<(bool, bool)> {
+    let shown = format!("{udf:?}");
+    let (_, flags) = shown.strip_suffix(" }")?.rsplit_once("is_reversed: ")?;
+    let (is_reversed, ignores_nulls) = flags.split_once(", ignore_nulls: ")?;
+    Some((is_reversed.parse().ok()?, ignores_nulls.parse().ok()?))
 }
 
 fn negated(offset: &Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
