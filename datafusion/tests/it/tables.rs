@@ -25,6 +25,27 @@ fn text_as_people_save_it_gives_the_same_answer_from_a_file_and_from_a_pipe() {
 }
 
 #[test]
+fn a_query_may_spell_a_column_in_another_letter_case() {
+    let folder = with_table("ID,Name,Price\n2,b,1.5\n1,a,2.5\n");
+    folder.save("u.csv", "id,Town\n1,x\n");
+    folder.save("twice.csv", "Aa,AA\n1,2\n");
+    for (sql, expected) in [
+        ("select Name, PRICE from t where id = 1", "Name,Price\na,2.5\n"),
+        ("select * from t order by name", "ID,Name,Price\n1,a,2.5\n2,b,1.5\n"),
+        ("select \"Name\", sum(price) as price from t group by 1 order by price", "Name,price\nb,1.5\na,2.5\n"),
+        ("select name, town from t a join u b on a.id = b.id", "Name,Town\na,x\n"),
+        ("select id, town from t join u using (id)", "id,Town\n1,x\n"),
+        ("select a.name, b.name as other from t a, t b where a.id < b.id", "Name,other\na,b\n"),
+        ("create view v as select name from t; select max(name) as m from v", "m\nb\n"),
+    ] {
+        assert_eq!(folder.output(sql, ""), expected, "{sql}");
+    }
+    for sql in ["select aa from twice", "select name, \"Name\" from t", "select nobody from t"] {
+        assert!(folder.error(sql, "", 2).contains("No field named"), "{sql}");
+    }
+}
+
+#[test]
 fn what_is_in_doubt_names_an_option_that_exists() {
     for (text, sql, option, status, answer) in [
         ("3,x\n1,y\n", "select count(*) from t", "--no-header", 1, "2"),

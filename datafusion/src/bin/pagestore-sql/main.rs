@@ -7,6 +7,7 @@ mod cluster;
 mod columns;
 mod dialect;
 mod failure;
+mod names;
 mod ordering;
 mod output;
 mod query;

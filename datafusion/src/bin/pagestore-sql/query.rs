@@ -26,6 +26,7 @@ use pagestore_rows::{Batches, Driver, Error, Sink, Source};
 
 use crate::args::Query;
 use crate::failure::{causes, is_wrong_sql};
+use crate::names::Names;
 use crate::resources::Resources;
 use crate::tables::Tables;
 use crate::windows::BoundedWindows;
@@ -132,8 +133,9 @@ impl Attempt<'_> {
     async fn plan(&self, context: &SessionContext) -> Result<Option<Plan>> {
         cluster::check(&self.query.workers).await?;
         let mut statements = DFParser::parse_sql(self.query.sql.as_deref().unwrap_or(""))?;
+        let mut names = Names::new(self.query.tables.iter().map(|(name, _)| name));
         while let Some(statement) = statements.pop_front() {
-            let logical = context.state().statement_to_plan(statement).await?;
+            let logical = names.plan(context, statement).await?;
             let writes = logical.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_) | LogicalPlan::Dml(_))))?;
             if writes && self.may_be_unforeseen() {
                 return Ok(None);
@@ -143,7 +145,7 @@ impl Attempt<'_> {
                 futures::TryStreamExt::try_for_each(frame.execute_stream().await?, async |_| Ok(())).await?;
                 continue;
             }
-            let plan = frame.create_physical_plan().await?;
+            let plan = names.restore(frame)?.create_physical_plan().await?;
             if self.query.workers.is_empty() {
                 return Ok(Some(plan));
             }
