@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 pub enum Error {
     /// What cannot be evicted would exceed the budget.
-    #[error("the memory budget of {} is too small: raise it to {} or more", size(*.budget), size(*.needed))]
+    #[error("the memory budget of {} is too small: raise it to {} or more", size(*.budget), size_at_least(*.needed))]
     #[non_exhaustive]
     BudgetTooSmall {
         /// The manager's budget, in bytes.
@@ -77,4 +77,26 @@ pub enum Error {
 
 fn size(bytes: usize) -> ByteSize {
     ByteSize(bytes as u64)
+}
+
+/// A size is shown to a tenth of its unit, and one that was rounded down would be refused again.
+fn size_at_least(bytes: usize) -> ByteSize {
+    let unit = 1_u128 << (bytes.max(1).ilog2() / 10 * 10);
+    let tenths = (bytes as u128 * 10).div_ceil(unit);
+    ByteSize((tenths * unit / 10).try_into().unwrap_or(u64::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_budget_that_is_named_is_rounded_up() {
+        for (needed, shown) in
+            [(900, "900 B"), (2 << 20, "2.0 MiB"), ((2 << 20) + 1, "2.1 MiB"), ((1 << 30) + 1, "1.1 GiB")]
+        {
+            let message = Error::BudgetTooSmall { budget: 0, needed }.to_string();
+            assert!(message.ends_with(&format!("raise it to {shown} or more")), "{message}");
+        }
+    }
 }
