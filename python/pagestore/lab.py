@@ -1,6 +1,6 @@
 """Experiments from a notebook: sweep a job, replay or play its trace, and look at the bytes of a page.
 
-Wherever a policy is asked for, a class of your own will do. It is a `Chooser` or a `Listener`:
+Wherever an eviction policy is asked for, a class of your own will do. It is a `Chooser` or a `Listener`:
 
     class LastIn:
         def choose(self, pages, wanted):

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use pagestore_files::internal::{given_result, given_stream};
+use pagestore_files::internal::{JobInput, given_result, given_stream};
 use pagestore_files::{Format, Location};
 use pagestore_query::plan::{Count, Destination, Inputs, Planned, Query, Table};
 use pagestore_query::{READERS_OUTSIDE_BUDGET, Reading, Refusal};
@@ -82,12 +82,25 @@ impl Step {
         setting: &Setting<'_>,
         destination: Option<&Destination<'_>>,
     ) -> Result<(Planned, Vec<String>), Refusal> {
+        self.plan_for(setting, destination, false)
+    }
+
+    /// If a later step adds its rows up, a row of totals in a file would be counted twice.
+    fn plan_for(
+        &self,
+        setting: &Setting<'_>,
+        destination: Option<&Destination<'_>>,
+        is_added_up: bool,
+    ) -> Result<(Planned, Vec<String>), Refusal> {
         let table = |input: &Input| -> Result<Table, Refusal> {
             Ok(match input {
+                Input::Table(Table::Open(name, input), _) if is_added_up => {
+                    Table::Open(name.clone(), Box::new(input.clone().refusing_totals()))
+                }
                 Input::Table(table, _) => table.clone(),
                 Input::Feed(feed) => Table::Open("a stream".into(), Box::new(given_stream(feed.batches(setting.line)))),
                 Input::Step(step) => {
-                    let (planned, _) = step.plan(setting, None)?;
+                    let (planned, _) = step.plan_for(setting, None, is_added_up || self.query.adds_rows_up())?;
                     Table::Step(Box::new(given_result(&planned.declared, planned.batches)))
                 }
             })

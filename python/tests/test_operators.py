@@ -81,6 +81,18 @@ def test_an_estimate_stops_early_and_warns_of_a_stream(pages, sales, shops):
     assert caught[0].filename == __file__
 
 
+def test_a_row_of_totals_is_not_added_up_by_a_later_call(pages, tmp_path):
+    path = tmp_path / "totals.csv"
+    path.write_text("k,v\na,1\nb,2\nTotal,3\n")
+    with pytest.warns(pagestore.InputWarning, match="looks like totals"):
+        twice_sorted = pages.sort(pages.sort(path, by="v"), by="k")
+    with pytest.raises(pagestore.Error, match="looks like totals.*skip_last"):
+        pages.aggregate(twice_sorted, agg="sum(v)").collect()
+    for lines, total in [(1, 3), (0, 6)]:
+        result = pages.aggregate(pages.sort(path, by="v", skip_last=lines), agg="sum(v) as s")
+        assert pa.table(result)["s"].to_pylist() == [total]
+
+
 def test_a_result_of_another_manager_keeps_to_that_budget(pages, tight, sales):
     first = tight.sort(sales, by="id")
     top = pages.sort(first, by="id desc", limit=2, select="id")

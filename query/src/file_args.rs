@@ -52,7 +52,7 @@ pub struct Reading {
     #[arg(long, value_name = "N")]
     skip: Option<usize>,
     /// Leave out the last line of each file, or the last N; 0 keeps a row that looks like totals
-    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1")]
+    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "1", value_parser = last_lines)]
     skip_last: Option<usize>,
     /// The encoding, as in windows-1252 [default: UTF-8, or what a byte-order mark says]
     #[arg(long, value_name = "NAME")]
@@ -307,4 +307,9 @@ fn separator(text: &str) -> Result<u8, &'static str> {
         &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
         _ => Err("it must be 'tab', or one ASCII character other than a quote or a line end"),
     }
+}
+
+/// Before the inputs, the bare flag takes the first of them for its number.
+fn last_lines(text: &str) -> Result<usize, &'static str> {
+    text.parse().map_err(|_| "it must be a number of lines: write --skip-last 1, or put --skip-last after the inputs")
 }

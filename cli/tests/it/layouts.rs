@@ -86,6 +86,7 @@ fn a_row_of_totals_stops_an_aggregate_at_any_size() {
         let message = folder.error(sum, 1);
         assert!(message.contains("--skip-last") && message.contains(&format!("line {}", rows + 2)), "{message}");
         folder.command(&sum.replace("x.csv", "-")).write_stdin(text).assert().code(1).stdout("");
+        assert!(folder.error(&sum.replace("x.csv", "--skip-last|x.csv"), 2).contains("after the inputs"));
         assert_eq!(folder.output(&format!("{sum}|--skip-last")), format!("n\n{rows}\n"));
         assert_eq!(folder.output(&format!("{sum}|--skip-last|0")), format!("n\n{}\n", 2 * rows));
     }

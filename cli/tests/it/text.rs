@@ -346,6 +346,27 @@ fn json_keeps_its_values_and_finds_late_keys() {
 }
 
 #[test]
+fn numbers_and_truth_values_of_csv_keep_their_meaning_in_json() {
+    let folder = Folder::new();
+    for (cells, options, expected) in [
+        ("1.234 950", "|--decimal|comma", "1234 950"),
+        ("1.234 1,5 -2.000,25 ,5", "", "1234 1.5 -2000.25 0.5"),
+        ("1,234.50 +2 1.5E+05 -0", "", "1234.50 2 1.5E+05 -0"),
+        ("1.5 NaN NA", "", "1.5 \"NaN\" null"),
+        ("TRUE false", "", "true false"),
+        ("007 1", "", "\"007\" \"1\""),
+        ("1.234 950", "", "\"1.234\" \"950\""),
+    ] {
+        folder.save("x.csv", format!("k;v\n{}", String::from_iter(cells.split(' ').map(|cell| format!("0;{cell}\n")))));
+        let expected = String::from_iter(expected.split(' ').map(|value| format!("{{\"v\":{value}}}\n")));
+        assert_eq!(folder.output(&format!("sort|x.csv|--by|k|--stable|--select|v|--format|jsonl{options}")), expected);
+    }
+    // Only rows after the first MiB show the decimal mark.
+    folder.save("x.csv", format!("k;v\n{}1;1.234\n2;1,5\n", "9;7\n".repeat(300_000)));
+    assert_eq!(folder.output("sort|x.csv|--by|k|--limit|2|--select|v|--format|jsonl"), "{\"v\":1234}\n{\"v\":1.5}\n");
+}
+
+#[test]
 fn a_long_cell_passes_or_names_a_budget_that_works() {
     let text = format!("k,v,w\n1,a,b\n2,\"{}\",c\n", "long,\n".repeat(2_000_000));
     let folder = Folder::with_text(&text);

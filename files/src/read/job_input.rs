@@ -78,6 +78,9 @@ pub trait JobInput: Sized {
     /// Says that the caller has set `bytes` aside for reading, outside the budget.
     fn outside_budget(self, bytes: usize) -> Self;
 
+    /// Makes a last row of text that looks like totals an error of reading, though it was opened to pass one on.
+    fn refusing_totals(self) -> Self;
+
     /// Leaves all of Parquet to the parquet crate, as an oracle and for experiments.
     fn without_own_decoder(self) -> Self;
 }
@@ -87,7 +90,7 @@ impl JobInput for OpenInput {
         for column in self.columns.iter_mut().filter(|column| column.is_text && format.is_text()) {
             let cells = match &column.form {
                 Form::Values(parser) if parser.data_type.is_temporal() => JsonCells::Moments,
-                Form::Values(_) => JsonCells::Literals,
+                Form::Values(parser) => JsonCells::Literals(parser.clone()),
                 _ => JsonCells::Strings,
             };
             let form = if format == Format::JsonLines { Form::Json(cells) } else { Form::Text };
@@ -186,8 +189,9 @@ impl JobInput for OpenInput {
         let mut forms = [0, 1].map(|side| sides[side].0.form_to_match(places[side], types[1 - side].as_ref()));
         // JSON text of mixed kinds is compared with JSON text, in which `1` is not `"1"`.
         if forms.iter().any(|form| matches!(form, Some(Form::Json(_)))) {
-            let cells = |side: usize| {
-                if types[side] == Some(DataType::Utf8) { JsonCells::Strings } else { JsonCells::Literals }
+            let cells = |side: usize| match sides[side].0.form_to_match(places[side], Some(&DataType::Int64)) {
+                Some(Form::Values(parser)) => JsonCells::Literals(parser),
+                _ => JsonCells::Strings,
             };
             forms = if forms.contains(&None) {
                 forms.map(|form| form.and(Some(Form::Text)))
@@ -257,6 +261,11 @@ impl JobInput for OpenInput {
 
     fn outside_budget(mut self, bytes: usize) -> Self {
         self.outside_budget = bytes;
+        self
+    }
+
+    fn refusing_totals(mut self) -> Self {
+        self.refuses_totals = true;
         self
     }
 

@@ -36,6 +36,7 @@ pub struct OpenInput {
     is_compact: bool,
     pub(super) share: Share,
     pub(super) outside_budget: usize,
+    pub(super) refuses_totals: bool,
     pub(super) decodes_flat_columns: bool,
 }
 
@@ -126,6 +127,7 @@ impl OpenInput {
             is_compact: false,
             share,
             outside_budget: 0,
+            refuses_totals: false,
             decodes_flat_columns: true,
         }
     }
@@ -245,6 +247,7 @@ impl OpenInput {
                 names: self.text.keys.clone(),
                 forms: read.iter().map(|column| column.form.clone()).collect(),
                 wants_all: !self.is_selective,
+                refuses_totals: self.refuses_totals,
             },
             worker_bytes: 0,
             gate: OversizeGate::new(pages),

@@ -17,6 +17,8 @@ pub(crate) struct Number<'a> {
     pub(crate) whole: Cow<'a, str>,
     pub(crate) fraction: &'a str,
     exponent: i32,
+    /// As it is written, such as `E+05`.
+    power: &'a str,
     pub(crate) traits: Traits,
 }
 
@@ -49,7 +51,14 @@ impl<'a> Number<'a> {
         let unsigned = trimmed.strip_prefix(['-', '\u{2212}', '+']).unwrap_or(trimmed);
         let (has_plus, is_negative) = (trimmed.starts_with('+'), trimmed.starts_with(['-', '\u{2212}']));
         if ["nan", "inf", "infinity"].iter().any(|word| unsigned.eq_ignore_ascii_case(word)) {
-            return Some(Self { is_negative, whole: unsigned.into(), fraction: "", exponent: 0, traits: ONLY_FLOAT });
+            return Some(Self {
+                is_negative,
+                whole: unsigned.into(),
+                fraction: "",
+                exponent: 0,
+                power: "",
+                traits: ONLY_FLOAT,
+            });
         }
         if !unsigned.starts_with(|first: char| first.is_ascii_digit() || first == decimal) {
             return None;
@@ -81,8 +90,18 @@ impl<'a> Number<'a> {
             whole,
             fraction: fraction.unwrap_or(""),
             exponent: exponent.map_or(Ok(0), str::parse::<i16>).ok()?.into(),
+            power: &unsigned[digits.len()..],
             traits: traits.iter().filter(|(holds, _)| *holds).fold(0, |all, (_, bits)| all | bits),
         })
+    }
+
+    /// The same digits as a number of JSON, unless it is not finite or is like an ID.
+    pub(crate) fn json(&self) -> Option<String> {
+        let sign = if self.is_negative { "-" } else { "" };
+        let whole = if self.whole.is_empty() { "0" } else { &self.whole };
+        let point = if self.fraction.is_empty() { "" } else { "." };
+        (self.traits & (FINITE | LIKE_AN_ID) == FINITE)
+            .then(|| [sign, whole, point, self.fraction, self.power].concat())
     }
 
     fn digits(&self) -> impl DoubleEndedIterator<Item = u8> {

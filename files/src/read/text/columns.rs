@@ -9,6 +9,7 @@ use pagestore_rows::arrow::datatypes::*;
 
 use super::cells::{Cell, Cells, Fault};
 use super::csv::Dialect;
+use super::literal::Literal;
 use super::meaning::Parser;
 use super::survey::{IN_JSON_QUOTES, excerpt};
 use crate::options::DecimalMark;
@@ -37,13 +38,13 @@ pub(crate) enum Form {
 }
 
 /// What the cells of separated text become in JSON.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum JsonCells {
     Strings,
     /// Strings, or `null` where a value is missing.
     Moments,
-    /// The same, but those that JSON spells alike stay as they are.
-    Literals,
+    /// The same, but numbers and truth values are JSON's own.
+    Literals(Parser),
 }
 
 /// A batch of cells, and what is known of their file.
@@ -76,7 +77,7 @@ impl Batch<'_> {
                 };
                 refuse_any(&is_wrong, "has other digits than the first values").map(|()| self.strings(place))
             }
-            Form::Json(kind) => Ok(self.json(place, *kind)),
+            Form::Json(kind) => self.json(place, kind),
             Form::Values(parser) => self.values(place, parser, wanted),
             Form::Nothing => {
                 refuse_any(&|cell| !cell.is_null(), "is the column's first value")?;
@@ -99,25 +100,34 @@ impl Batch<'_> {
         Arc::new(builder.finish())
     }
 
-    fn json(&self, place: usize, kind: JsonCells) -> ArrayRef {
+    fn json(&self, place: usize, kind: &JsonCells) -> Result<ArrayRef, Fault> {
         let cells = self.cells;
         let (mut builder, mut string) =
             (self.builder(cells.column(place).map(|cell| cell.len() + 2).sum()), Vec::new());
-        for cell in cells.column(place) {
+        for (row, cell) in cells.column(place).enumerate() {
             let text = cells.text_of(cell);
             if cell.is_null()
-                || kind != JsonCells::Strings && self.dialect.is_some() && (text.is_empty() || is_missing(text))
+                || *kind != JsonCells::Strings && self.dialect.is_some() && (text.is_empty() || is_missing(text))
             {
                 builder.append_null();
-            } else if self.dialect.map_or(!cell.is_quoted(), |_| kind == JsonCells::Literals && is_json_literal(text)) {
-                builder.append_value(text);
-            } else {
-                push_json_string(&mut string, text);
-                builder.append_value(as_text(&string));
-                string.clear();
+                continue;
+            }
+            let literal = match (self.dialect, kind) {
+                (None, _) if !cell.is_quoted() => Literal::Spelled(text.into()),
+                (Some(dialect), JsonCells::Literals(parser)) => Literal::of(text, parser, dialect),
+                _ => Literal::None,
+            };
+            match (literal, kind) {
+                (Literal::Spelled(json), _) => builder.append_value(json),
+                (Literal::InDoubt, JsonCells::Literals(parser)) => return Err(self.misfit(row, place, parser)),
+                _ => {
+                    push_json_string(&mut string, text);
+                    builder.append_value(as_text(&string));
+                    string.clear();
+                }
             }
         }
-        Arc::new(builder.finish())
+        Ok(Arc::new(builder.finish()))
     }
 
     fn rows(&self, positions: &[usize], style: CsvStyle) -> ArrayRef {
@@ -307,15 +317,6 @@ impl Parser {
             }
         }
     }
-}
-
-fn is_json_literal(text: &str) -> bool {
-    let is_number = || {
-        text.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-            && text.ends_with(|last: char| last.is_ascii_digit())
-            && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
-    };
-    short_number(text, b'.').is_some() || matches!(text, "true" | "false") || is_number()
 }
 
 fn as_text(bytes: &[u8]) -> &str {

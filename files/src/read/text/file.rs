@@ -67,6 +67,8 @@ pub(crate) struct TextRequest {
     pub(crate) forms: Vec<Form>,
     /// Columns that come up late must not be passed over.
     pub(crate) wants_all: bool,
+    /// Whatever the options say, because a later step adds the rows up.
+    pub(crate) refuses_totals: bool,
 }
 
 impl TextFile {
@@ -236,8 +238,11 @@ impl TableFile for TextFile {
         Ok(Needs { shared: self.shared_bytes(), each_worker: WORKER_BYTES })
     }
 
-    fn parts(self: Arc<Self>, request: &Arc<Request>) -> Result<Parts> {
-        let TextRequest { names, wants_all, .. } = &request.text;
+    fn parts(mut self: Arc<Self>, request: &Arc<Request>) -> Result<Parts> {
+        let TextRequest { names, wants_all, refuses_totals, .. } = &request.text;
+        if *refuses_totals {
+            Arc::make_mut(&mut Arc::make_mut(&mut self).options).passes_totals = false;
+        }
         let mut chunks = self.chunks(&request.gate)?;
         let shared = Arc::new((Keys::new(names.to_vec(), *wants_all), self.places_of(names), self, request.clone()));
         let part = move |chunk: Chunk| {

@@ -13,6 +13,7 @@ mod file;
 mod header;
 mod json;
 mod lines;
+mod literal;
 mod marks;
 mod meaning;
 mod passage;

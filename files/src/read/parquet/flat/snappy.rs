@@ -1,6 +1,7 @@
 //! Decompresses Snappy without a branch on the kind of each element.
 //!
 //! Pages of short values are short elements in no order, so a decoder that branches mostly waits for its wrong guesses.
+//! The same loop on checked slices, with an output that is zeroed first, takes 1.1 to 1.5 times as long.
 //!
 //! ```text
 //! tag, low bits first | 00 length-1 (6 bits)               | the bytes                   a literal
