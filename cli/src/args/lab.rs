@@ -68,7 +68,7 @@ pub struct SweepArgs {
     /// The folder for the CSV files and plots
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
-    /// A sort, aggregate, join or workload command
+    /// A sort, aggregate, join, window, estimate or workload command
     #[arg(last = true, required = true)]
     pub job: Vec<OsString>,
 }

@@ -78,7 +78,7 @@ pub enum Command {
     /// Show the columns of a file, and their types
     #[command(after_help = "Example:\n  pagestore schema sales.csv --full-scan")]
     Schema(SchemaArgs),
-    /// Generate TPC-H data, run all three far over budget, and check the answers
+    /// Generate TPC-H data, run a sort, a grouping and a join far over budget, and check the answers
     Demo,
     /// Measure spill policies, replay traces and look at pages
     #[command(subcommand)]

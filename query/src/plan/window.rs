@@ -22,7 +22,7 @@ pub struct WindowQuery {
     /// The columns to add, as in 'row_number() as n, lag(x) as before, sum(x) as running'
     ///
     /// The functions are row_number, rank, dense_rank, lag(x, rows, default), lead, first_value, last_value, count, sum,
-    /// avg, min and max. With --by, the last six go up to the last row that ties with this one, and otherwise over the
+    /// avg, min and max. With --by, the last seven go up to the last row that ties with this one, and otherwise over the
     /// whole group. 'sum(x) over rows' stops at this row, and 'sum(x) over group' always takes the whole group.
     #[arg(long, value_name = "FUNCTIONS", required = true)]
     pub(super) compute: Option<String>,

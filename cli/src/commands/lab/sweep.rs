@@ -38,7 +38,8 @@ struct Jobs(HashMap<Vec<String>, Command>);
 pub fn run(args: &SweepArgs) -> Result<(), Failure> {
     let grammar = args.job.first().and_then(|name| Cli::command().find_subcommand(name).cloned());
     let grammar = grammar.filter(|job| job.get_arguments().any(|option| option.get_id() == "eviction"));
-    let grammar = grammar.ok_or_else(|| wrong_call("a sweep runs sort, aggregate, join or workload"))?;
+    let grammar =
+        grammar.ok_or_else(|| wrong_call("a sweep runs sort, aggregate, join, window, estimate or workload"))?;
     let axes: Vec<_> = args.axis.iter().map(|text| Axis::parse(text, &grammar)).try_collect()?;
     let first_values = axes.iter().map(|axis| axis.values[0].clone()).collect_vec();
     let (jobs, matches) = (Rc::new(Jobs::parse(&args.job, &axes)?), matches_of(&args.job, &axes, &first_values));
