@@ -390,6 +390,22 @@ fn a_mark_that_could_mean_two_things_is_not_guessed() {
 }
 
 #[test]
+fn one_file_does_not_settle_the_mark_of_another_kind() {
+    let folder = Folder::new();
+    folder.save("points.csv", "k,v\n0,1.234\n");
+    folder.save("commas.csv", "k;v\n0;1,5\n");
+    folder.save("thousands.csv", "k;v\n0;1.234\n");
+    folder.save("x.jsonl", "{\"k\":0,\"v\":2.5}\n");
+    let sum = |inputs: &str| format!("aggregate|{inputs}|--agg|sum(v)|--no-output-header");
+    for inputs in ["points.csv|commas.csv", "x.jsonl|thousands.csv", "thousands.csv|x.jsonl|--decimal|comma"] {
+        assert!(folder.error(&sum(inputs), 1).contains("one by one"), "{inputs}");
+    }
+    assert_eq!(folder.output(&sum("points.csv|x.jsonl")), "3.734\n");
+    assert_eq!(folder.output(&sum("thousands.csv|x.jsonl|--decimal|point")), "3.734\n");
+    assert_eq!(folder.output(&sum("thousands.csv|commas.csv")), "1235.5\n");
+}
+
+#[test]
 fn the_answer_does_not_depend_on_where_a_value_is() {
     let folder = Folder::with_text(format!("k,v\n{}2,1.5\n3,1.50\n", "1000000,\n".repeat(150_000)));
     assert_eq!(folder.unordered_output("aggregate|x.csv|--by|v|--agg|count(*) as n"), "v,n\n,150000\n1.5,2");

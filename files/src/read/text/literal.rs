@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use pagestore_rows::arrow::datatypes::DataType;
+
 use super::csv::Dialect;
 use super::meaning::Parser;
 use crate::options::DecimalMark;
@@ -19,13 +21,14 @@ pub(super) enum Literal<'a> {
 impl<'a> Literal<'a> {
     pub(super) fn of(text: &'a str, parser: &Parser, dialect: Dialect) -> Self {
         let has_point = parser.mark == DecimalMark::Point;
-        // Between semicolons, a column's first `1.234` may well have thousands.
-        let doubtful = parser.forbidden & if dialect.separator == b';' { GROUPED | FRACTION } else { GROUPED };
+        // While the mark is not settled, a column's first `1.234` between semicolons may well have thousands.
+        let is_open = parser.forbidden & GROUPED != 0 && dialect.separator == b';';
+        let doubtful = parser.forbidden & if is_open { GROUPED | FRACTION } else { GROUPED };
         let is_plain = |(_, decimals)| decimals == 0 || has_point && doubtful & FRACTION == 0;
         if short_number(text, b'.').is_some_and(is_plain) {
             return Self::Spelled(text.into());
         }
-        if let Some((value, _)) = truth(text) {
+        if let Some((value, _)) = truth(text).filter(|_| parser.data_type == DataType::Boolean) {
             return Self::Spelled(if value { "true" } else { "false" }.into());
         }
         let number = Number::parse(text, parser.mark);

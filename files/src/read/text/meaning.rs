@@ -1,8 +1,9 @@
 //! Decides from its survey what a column of text holds. No type is chosen that would change a value.
 
+use std::collections::HashSet;
+
 use pagestore_rows::arrow::datatypes::{DataType, TimeUnit};
 
-use super::csv::Dialect;
 use super::survey::{Notation, Shape, Survey};
 use crate::options::{DateOrder, DecimalMark, TextOptions};
 use crate::problem::{Problem, Setting};
@@ -48,10 +49,12 @@ pub(super) struct Habits {
     usual_mark: Option<DecimalMark>,
     /// Semicolons separate cells where commas stand in numbers.
     has_semicolons: bool,
+    /// The files were saved in different ways, so the mark of one says nothing of another's.
+    is_mixed: bool,
 }
 
 impl Habits {
-    pub(super) fn of(surveys: &[Survey], options: &TextOptions, dialect: Option<Dialect>) -> Self {
+    pub(super) fn of(surveys: &[Survey], options: &TextOptions, separators: &HashSet<Option<u8>>) -> Self {
         let is_used = |mark, other| {
             let shows = |survey: &&Survey| survey.misfit.is_none() && survey.shape(Notation::Number(other)).is_none();
             let mut shapes = surveys.iter().filter(shows).filter_map(|survey| survey.shape(Notation::Number(mark)));
@@ -62,8 +65,8 @@ impl Habits {
             (false, true) => Some(COMMA),
             _ => None,
         };
-        let has_semicolons = dialect.is_some_and(|dialect| dialect.separator == b';');
-        Self { mark: options.decimal_mark, order: options.date_order, usual_mark, has_semicolons }
+        let (has_semicolons, is_mixed) = (separators.contains(&Some(b';')), separators.len() > 1);
+        Self { mark: options.decimal_mark, order: options.date_order, usual_mark, has_semicolons, is_mixed }
     }
 }
 
@@ -162,6 +165,7 @@ impl Parser {
             (None, None, Some(_)) => COMMA,
             (None, _, None) => POINT,
         };
+        found_doubt = found_doubt.or_else(|| doubt_across_files(survey, habits, mark));
         let [by_day, by_month] =
             [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| survey.shape(Notation::Moment(order)));
         let order = match (habits.order, by_day, by_month) {
@@ -213,6 +217,21 @@ impl Parser {
 
     pub(super) fn presumed(self) -> Self {
         Self { is_declared: false, forbidden: self.forbidden | NOT_FLOAT, ..self }
+    }
+}
+
+/// Whether some of the files may have another decimal mark than the column's.
+fn doubt_across_files(survey: &Survey, habits: Habits, mark: DecimalMark) -> Option<Problem> {
+    let has_marks = survey.shape(Notation::Number(mark)).filter(|_| habits.is_mixed)?.has(FRACTION | GROUPED);
+    match (habits.mark, &survey.twofold) {
+        (Some(COMMA), _) if mark == POINT && has_marks => {
+            Some(Problem::new("has JSON's decimal points beside decimal commas: convert the files one by one"))
+        }
+        (None, Some(value)) if habits.has_semicolons || mark == COMMA => Some(
+            Problem::new(format!("has {value}, which could have thousands or decimals, in files of different kinds"))
+                .remedy("convert them one by one, or use {} or {}", [Some(POINT), Some(COMMA)].map(Setting::Decimal)),
+        ),
+        _ => None,
     }
 }
 

@@ -55,6 +55,8 @@ pub(super) struct Survey {
     pub(super) first: Option<Sighting>,
     /// The first value that another notation would read in another way.
     pub(super) telling: Option<Sighting>,
+    /// The first value that is a number with either decimal mark, and not the same one.
+    pub(super) twofold: Option<Sighting>,
     /// The first value that no notation fits together with those before it.
     pub(super) misfit: Option<Sighting>,
     /// Placeholders are not counted.
@@ -78,6 +80,7 @@ impl Default for Survey {
             shapes,
             first: None,
             telling: None,
+            twofold: None,
             misfit: None,
             values: 0,
             typed_values: 0,
@@ -126,6 +129,11 @@ impl Survey {
         if self.telling.is_none() && shapes.iter().flatten().any(|shape| shape.traits & TELLING != 0) {
             self.telling = Some(sight());
         }
+        if let [Some(point), Some(comma), ..] = shapes
+            && (point.has(GROUPED) || comma.has(GROUPED))
+        {
+            self.twofold.get_or_insert_with(sight);
+        }
         self.shapes = shapes;
     }
 
@@ -138,6 +146,7 @@ impl Survey {
             shapes: if fits { shapes } else { self.shapes },
             first: self.first.take().or(later.first),
             telling: self.telling.take().or(later.telling),
+            twofold: self.twofold.take().or(later.twofold),
             misfit: self.misfit.take().or(later.misfit).or(clash),
             values: self.values.saturating_add(later.values),
             typed_values: self.typed_values.saturating_add(later.typed_values),

@@ -1,6 +1,6 @@
 //! The columns of all the text files of an input, and what each is found to hold.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -36,7 +36,8 @@ pub(crate) struct TextTable {
     options: Arc<TextOptions>,
     first: Option<TextFile>,
     file_count: usize,
-    has_json: bool,
+    /// Those of all files. JSON has none.
+    separators: HashSet<Option<u8>>,
     /// The files of which some rows have not been surveyed.
     sampled: Vec<TextFile>,
     pub(crate) names: Vec<String>,
@@ -92,7 +93,7 @@ impl TextTable {
             );
         }
         self.file_count += 1;
-        self.has_json |= file.dialect.is_none();
+        self.separators.insert(file.dialect.map(|dialect| dialect.separator));
         self.first.get_or_insert_with(|| file.clone());
         Ok(Some(file))
     }
@@ -194,9 +195,7 @@ impl TextTable {
     }
 
     fn habits(&self) -> Habits {
-        *self
-            .habits
-            .get_or_init(|| Habits::of(&self.surveys, &self.options, self.first.as_ref().and_then(|file| file.dialect)))
+        *self.habits.get_or_init(|| Habits::of(&self.surveys, &self.options, &self.separators))
     }
 
     pub(crate) fn meaning(&self, position: usize) -> Meaning {
@@ -223,7 +222,7 @@ impl TextTable {
 
     /// The form in which the values of a column without a type are equal if their characters are.
     pub(crate) fn form_for_equality(&self, position: usize) -> Form {
-        if self.declared.contains_key(&position) || !self.has_json {
+        if self.declared.contains_key(&position) || !self.separators.contains(&None) {
             Form::Text
         } else if self.has_bare_json(position) {
             Form::Json(JsonCells::Strings)
