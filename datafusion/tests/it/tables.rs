@@ -36,10 +36,17 @@ fn a_query_may_spell_a_column_in_another_letter_case() {
         ("select name, town from t a join u b on a.id = b.id", "Name,Town\na,x\n"),
         ("select id, town from t join u using (id)", "id,Town\n1,x\n"),
         ("select a.name, b.name as other from t a, t b where a.id < b.id", "Name,other\na,b\n"),
-        ("create view v as select name from t; select max(name) as m from v", "m\nb\n"),
+        ("select count(*) as n from t natural join u", "n\n1\n"),
+        ("select town from u where exists (select 1 from t where id = 2)", "Town\nx\n"),
+        ("select * from t union all by name select * from u order by id, town limit 1", "id,Name,Price,Town\n1,,,x\n"),
+        ("select * replace ('k' as name) from t where id = 1", "ID,name,Price\n1,k,2.5\n"),
+        ("select upper(name) name, id from t where id = 1", "name,ID\nA,1\n"),
+        ("create view v as select * from t; select max(name) as m from v", "m\nb\n"),
     ] {
         assert_eq!(folder.output(sql, ""), expected, "{sql}");
     }
+    folder.output("copy (select * from t where name = 'a') to 'copy.txt' stored as csv", "");
+    assert_eq!(std::fs::read_to_string(folder.path("copy.txt")).unwrap(), "ID,Name,Price\n1,a,2.5\n");
     for sql in ["select aa from twice", "select name, \"Name\" from t", "select nobody from t"] {
         assert!(folder.error(sql, "", 2).contains("No field named"), "{sql}");
     }

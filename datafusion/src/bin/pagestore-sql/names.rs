@@ -1,87 +1,118 @@
-//! Lets a query spell a column in another letter case than its file does.
+//! Lets SQL name a column without quotes, whatever its letter case in the file.
 //!
-//! SQL makes a name without quotes lower case. Where DataFusion then misses a column, the tables that have it in another
-//! case become views with the query's spelling. The result gets the files' spelling back.
+//! DataFusion makes such a name lower case. So the tables get the columns that the SQL mentions in lower case too, and
+//! the result gets the files' spelling back.
 
-use datafusion::common::{Column, SchemaError, TableReference};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::prelude::{DataFrame, SessionContext};
-use datafusion::sql::parser::Statement;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use itertools::Itertools;
 
 pub struct Names {
-    tables: Vec<TableReference>,
-    /// The query's spelling of a column, and all that the files have of it.
-    respelled: Vec<(String, Vec<String>)>,
+    /// The words without quotes, in lower case.
+    bare: HashSet<String>,
+    quoted: HashSet<String>,
+    /// It matches columns without naming them, as `NATURAL JOIN` and `UNION BY NAME` do.
+    matches_all: bool,
+    /// For a name in lower case, how each table that the SQL mentions spells it.
+    spellings: HashMap<String, Vec<String>>,
 }
 
 impl Names {
-    pub fn new(tables: impl IntoIterator<Item = impl Into<TableReference>>) -> Self {
-        Self { tables: tables.into_iter().map_into().collect(), respelled: Vec::new() }
+    pub fn of(sql: &str) -> Result<Self> {
+        let tokens = Tokenizer::new(&GenericDialect, sql).tokenize();
+        let tokens = tokens.map_err(|error| DataFusionError::from(ParserError::from(error)))?;
+        let words =
+            tokens.into_iter().filter_map(|token| if let Token::Word(word) = token { Some(word) } else { None });
+        let (quoted, bare): (Vec<_>, Vec<_>) = words.partition(|word| word.quote_style.is_some());
+        let bare = Vec::from_iter(bare.iter().map(|word| word.value.to_ascii_lowercase()));
+        let has = |word: &str| bare.iter().any(|own| own == word);
+        Ok(Self {
+            matches_all: has("natural") || has("union") && bare.windows(2).any(|pair| pair == ["by", "name"]),
+            bare: bare.into_iter().collect(),
+            quoted: quoted.into_iter().map(|word| word.value).collect(),
+            spellings: HashMap::new(),
+        })
     }
 
-    pub async fn plan(&mut self, context: &SessionContext, statement: Statement) -> Result<LogicalPlan> {
-        loop {
-            let error = match context.state().statement_to_plan(statement.clone()).await {
-                Err(error) => error,
-                plan => return plan,
-            };
-            match missing_column(&error) {
-                Some(name) if self.respell(context, name).await? => {}
-                _ => return Err(error),
+    /// `table`, or a view of it in lower case.
+    pub fn lower(&mut self, name: &TableReference, table: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {
+        let (schema, mut lowered) = (table.schema(), HashMap::new());
+        let columns = schema.fields().iter().map(|field| field.name().clone());
+        for (lower, spellings) in columns.into_group_map_by(|column| column.to_ascii_lowercase()) {
+            let [own] = &spellings[..] else { continue };
+            if (self.matches_all || self.bare.contains(&lower)) && !self.quoted.contains(own) {
+                if self.bare.contains(name.table()) || self.quoted.contains(name.table()) {
+                    self.spellings.entry(lower.clone()).or_default().push(own.clone());
+                }
+                lowered.extend((*own != lower).then(|| (own.clone(), lower)));
             }
         }
+        if lowered.is_empty() {
+            return Ok(table);
+        }
+        let scan = LogicalPlanBuilder::scan(name.clone(), provider_as_source(table), None)?.build()?;
+        Ok(Arc::new(ViewTable::new(renamed(scan, &lowered)?, None)))
     }
 
-    /// Whether any table has changed. A column changes once at most, and not if its table has it in two cases.
-    async fn respell(&mut self, context: &SessionContext, name: &str) -> Result<bool> {
-        let is_alike = |other: &str| other.to_lowercase() == name.to_lowercase();
-        if self.respelled.iter().any(|(earlier, _)| is_alike(earlier)) {
-            return Ok(false);
-        }
-        let mut spellings = Vec::new();
-        for reference in &self.tables {
-            // An earlier statement may have dropped it.
-            let Ok(table) = context.table(reference.clone()).await else { continue };
-            let alike = table.schema().fields().iter().map(|field| field.name().clone()).filter(|own| is_alike(own));
-            let Ok(own) = alike.exactly_one() else { continue };
-            if own != name {
-                let view = renamed(table, |column| (column.name == own).then_some(name))?.into_view();
-                context.deregister_table(reference.clone())?;
-                context.register_table(reference.clone(), view)?;
-            }
-            spellings.push(own);
-        }
-        let has_changed = spellings.iter().any(|own| own != name);
-        self.respelled.push((name.into(), spellings));
-        Ok(has_changed)
-    }
-
-    /// A column that belongs to no table was named by the query. One on which the files disagree stays as it is too.
-    pub fn restore(&self, result: DataFrame) -> Result<DataFrame> {
-        let names: Vec<_> = result.schema().fields().iter().map(|field| field.name().clone()).collect();
-        let original = |column: &Column| {
-            let (_, spellings) = self.respelled.iter().find(|(name, _)| *name == column.name)?;
-            let own = spellings.iter().all_equal_value().ok().filter(|own| !names.contains(own))?;
-            column.relation.as_ref().map(|_| own.as_str())
+    /// Gives what `plan` writes the files' spelling, where they agree on it and the SQL has not chosen the name itself.
+    pub fn restore(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let originals = |rows: &LogicalPlan| {
+            let originals = self.spellings.iter().filter_map(|(lower, spellings)| {
+                let own = spellings.iter().all_equal_value().ok()?;
+                let is_free = !has_alias(rows, lower) && !rows.schema().has_column_with_unqualified_name(own);
+                is_free.then(|| (lower.clone(), own.clone()))
+            });
+            HashMap::from_iter(originals)
         };
-        renamed(result, original)
+        match plan {
+            LogicalPlan::Copy(mut copy) => {
+                let originals = originals(&copy.input);
+                for column in &mut copy.partition_by {
+                    *column = originals.get(column).unwrap_or(column).clone();
+                }
+                copy.input = Arc::new(renamed(Arc::unwrap_or_clone(copy.input), &originals)?);
+                Ok(LogicalPlan::Copy(copy))
+            }
+            // These write no rows of a table.
+            LogicalPlan::Explain(_)
+            | LogicalPlan::Analyze(_)
+            | LogicalPlan::DescribeTable(_)
+            | LogicalPlan::Dml(_)
+            | LogicalPlan::Ddl(_) => Ok(plan),
+            _ => {
+                let originals = originals(&plan);
+                renamed(plan, &originals)
+            }
+        }
     }
 }
 
-fn missing_column(error: &DataFusionError) -> Option<&str> {
-    let DataFusionError::SchemaError(error, _) = error.find_root() else { return None };
-    if let SchemaError::FieldNotFound { field, .. } = &**error { Some(&field.name) } else { None }
+/// The aliases of our views have a table, and those with which `UNION BY NAME` fills its gaps are of NULL.
+fn has_alias(plan: &LogicalPlan, name: &str) -> bool {
+    let is_chosen = |column: &Expr| {
+        matches!(column, Expr::Alias(alias) if alias.name == name && alias.relation.is_none()
+            && !matches!(*alias.expr, Expr::Literal(ScalarValue::Null, _)))
+    };
+    plan.expressions().iter().any(is_chosen) || plan.inputs().into_iter().any(|input| has_alias(input, name))
 }
 
-fn renamed<'a>(frame: DataFrame, new_name: impl Fn(&Column) -> Option<&'a str>) -> Result<DataFrame> {
-    let columns = frame.schema().columns();
-    if columns.iter().all(|column| new_name(column).is_none()) {
-        return Ok(frame);
+fn renamed(plan: LogicalPlan, new_names: &HashMap<String, String>) -> Result<LogicalPlan> {
+    let columns = plan.schema().columns();
+    if !columns.iter().any(|column| new_names.contains_key(&column.name)) {
+        return Ok(plan);
     }
-    frame.select(columns.into_iter().map(|column| match new_name(&column) {
+    let columns = columns.into_iter().map(|column| match new_names.get(&column.name) {
         Some(name) => Expr::Column(column.clone()).alias_qualified(column.relation, name),
         None => Expr::Column(column),
-    }))
+    });
+    LogicalPlanBuilder::from(plan).project(columns)?.build()
 }

@@ -75,8 +75,9 @@ impl Attempt<'_> {
     /// Gives the plan that ran, or nothing if the types must first be found from all rows.
     fn run(&self) -> Result<Option<Plan>> {
         let (context, runtime) = (self.session()?, self.resources.runtime());
-        self.tables.register(self.query, &context, self.resources)?;
-        let Some(plan) = runtime.block_on(self.plan(&context))? else { return Ok(None) };
+        let mut names = Names::of(self.sql())?;
+        self.tables.register(self.query, &context, self.resources, &mut names)?;
+        let Some(plan) = runtime.block_on(self.plan(&context, &names))? else { return Ok(None) };
         let is_early = output::is_streamed(self.query) && plan.pipeline_behavior() != EmissionType::Final;
         if is_early && self.may_be_unforeseen() {
             return Ok(None);
@@ -93,6 +94,10 @@ impl Attempt<'_> {
         // The network's own error does not say which worker is gone.
         runtime.block_on(cluster::check(&self.query.workers))?;
         Err(if let Error::Arrow(_) | Error::Memory(_) = error { from_pagestore(error).into() } else { error.into() })
+    }
+
+    fn sql(&self) -> &str {
+        self.query.sql.as_deref().unwrap_or("")
     }
 
     fn may_be_unforeseen(&self) -> bool {
@@ -130,12 +135,11 @@ impl Attempt<'_> {
     }
 
     /// Runs all statements but the last, and plans that. It stops at one that writes, if that might have to be repeated.
-    async fn plan(&self, context: &SessionContext) -> Result<Option<Plan>> {
+    async fn plan(&self, context: &SessionContext, names: &Names) -> Result<Option<Plan>> {
         cluster::check(&self.query.workers).await?;
-        let mut statements = DFParser::parse_sql(self.query.sql.as_deref().unwrap_or(""))?;
-        let mut names = Names::new(self.query.tables.iter().map(|(name, _)| name));
+        let mut statements = DFParser::parse_sql(self.sql())?;
         while let Some(statement) = statements.pop_front() {
-            let logical = names.plan(context, statement).await?;
+            let logical = names.restore(context.state().statement_to_plan(statement).await?)?;
             let writes = logical.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_) | LogicalPlan::Dml(_))))?;
             if writes && self.may_be_unforeseen() {
                 return Ok(None);
@@ -145,7 +149,7 @@ impl Attempt<'_> {
                 futures::TryStreamExt::try_for_each(frame.execute_stream().await?, async |_| Ok(())).await?;
                 continue;
             }
-            let plan = names.restore(frame)?.create_physical_plan().await?;
+            let plan = frame.create_physical_plan().await?;
             if self.query.workers.is_empty() {
                 return Ok(Some(plan));
             }

@@ -22,6 +22,7 @@ use url::Url;
 use crate::Result;
 use crate::args::Query;
 use crate::columns::Columns;
+use crate::names::Names;
 use crate::resources::Resources;
 use crate::scan::{Origin, StreamedTable, TableScan};
 
@@ -61,7 +62,13 @@ impl Tables {
         self.scans.iter().map(|scan| &scan.input)
     }
 
-    pub fn register(&self, query: &Query, context: &SessionContext, resources: &Resources) -> Result<()> {
+    pub fn register(
+        &self,
+        query: &Query,
+        context: &SessionContext,
+        resources: &Resources,
+        names: &mut Names,
+    ) -> Result<()> {
         for ((name, _), scan) in query.tables.iter().zip(&self.scans) {
             let urls = scan.input.plain_parquet_files().and_then(|files| urls_of(&files));
             let listed = urls.map(|urls| parquet_table(urls, scan.schema.clone(), context)).transpose()?;
@@ -83,7 +90,7 @@ impl Tables {
             if context.table_exist(name.clone())? {
                 return Err(Error::Invalid(format!("two tables are called {name}: give each its own name")).into());
             }
-            context.register_table(name, table)?;
+            context.register_table(name.clone(), names.lower(&name, table)?)?;
         }
         Ok(())
     }
